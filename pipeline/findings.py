@@ -1,0 +1,139 @@
+"""What a check says about bad data, and the stable codes it says it with."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Severity = Literal["error", "warning"]
+
+TIMESTAMPS = "sequential_timestamps"
+FRAME_INDICES = "valid_frame_indices"
+ACTION_BOUNDS = "action_bounds"
+INTEGRITY = "data_integrity"
+CHECKS = (TIMESTAMPS, FRAME_INDICES, ACTION_BOUNDS, INTEGRITY)
+
+
+class Kind(NamedTuple):
+    check: str
+    severity: Severity = "error"
+    # Quarantine leaves out damaged data. It must not hide a wrong setting or unlike sources.
+    cause: Literal["data", "settings", "mismatch"] = "data"
+
+
+KINDS = {
+    "timestamp-gap": Kind(TIMESTAMPS),
+    "timestamp-order": Kind(TIMESTAMPS),
+    "timestamp-jitter": Kind(TIMESTAMPS),
+    "timestamp-offset": Kind(TIMESTAMPS, "warning"),
+    "video-rate": Kind(TIMESTAMPS),
+    "video-times": Kind(TIMESTAMPS),
+    "video-times-inexact": Kind(TIMESTAMPS, "warning"),
+    "stale-value": Kind(TIMESTAMPS),
+    "ends-cut": Kind(TIMESTAMPS, "warning"),
+    "frame-index": Kind(FRAME_INDICES),
+    "row-range": Kind(FRAME_INDICES),
+    "length-mismatch": Kind(FRAME_INDICES),
+    "episode-repeated": Kind(FRAME_INDICES),
+    "episode-gap": Kind(FRAME_INDICES, "warning"),
+    "episode-unlisted": Kind(FRAME_INDICES),
+    "column-missing": Kind(FRAME_INDICES, "warning"),
+    "video-missing": Kind(FRAME_INDICES),
+    "video-unreadable": Kind(FRAME_INDICES),
+    "video-truncated": Kind(FRAME_INDICES),
+    "video-overrun": Kind(FRAME_INDICES),
+    "video-overlap": Kind(FRAME_INDICES),
+    "video-span": Kind(FRAME_INDICES),
+    "video-shifted": Kind(FRAME_INDICES),
+    "video-order": Kind(FRAME_INDICES, "warning"),
+    "merge-mismatch": Kind(FRAME_INDICES),
+    "action-out-of-range": Kind(ACTION_BOUNDS),
+    "action-not-finite": Kind(ACTION_BOUNDS),
+    "unreadable": Kind(INTEGRITY),
+    "file-missing": Kind(INTEGRITY),
+    "file-truncated": Kind(INTEGRITY),
+    "lfs-pointer": Kind(INTEGRITY),
+    "checksum": Kind(INTEGRITY),
+    "chunk-missing": Kind(INTEGRITY),
+    "key-missing": Kind(INTEGRITY),
+    "empty-recording": Kind(INTEGRITY),
+    "empty-episode": Kind(INTEGRITY),
+    "unsupported-format": Kind(INTEGRITY),
+    "unknown-codec": Kind(INTEGRITY),
+    "limit-exceeded": Kind(INTEGRITY),
+    "path-outside": Kind(INTEGRITY),
+    "not-finite": Kind(INTEGRITY),
+    "shape-mismatch": Kind(INTEGRITY),
+    "task-dangling": Kind(INTEGRITY),
+    "video-size": Kind(INTEGRITY),
+    "picture-undecodable": Kind(INTEGRITY),
+    "picture-black": Kind(INTEGRITY),
+    "picture-frozen": Kind(INTEGRITY),
+    "picture-black-briefly": Kind(INTEGRITY, "warning"),
+    "picture-frozen-briefly": Kind(INTEGRITY, "warning"),
+    "task-blank": Kind(INTEGRITY, "warning"),
+    "totals-wrong": Kind(INTEGRITY, "warning"),
+    "stats-stale": Kind(INTEGRITY, "warning"),
+    "stats-averaged": Kind(INTEGRITY, "warning"),
+    "metadata-differs": Kind(INTEGRITY, "warning"),
+    "duplicate-episode": Kind(INTEGRITY, "warning"),
+    "constant-dimension": Kind(INTEGRITY, "warning"),
+    "idle-ends": Kind(INTEGRITY, "warning"),
+    "scale-differs": Kind(INTEGRITY, "warning"),
+    "joint-order-suspect": Kind(INTEGRITY, "warning"),
+    "names-differ": Kind(INTEGRITY, "warning"),
+    "joint-order": Kind(INTEGRITY, cause="mismatch"),
+    "feature-mismatch": Kind(INTEGRITY, cause="mismatch"),
+    "range-mismatch": Kind(INTEGRITY, cause="mismatch"),
+    "fps-unknown": Kind(TIMESTAMPS, "warning"),
+    "too-many-bad": Kind(INTEGRITY, cause="mismatch"),
+    "source-unavailable": Kind(INTEGRITY, cause="mismatch"),
+    "extra-missing": Kind(INTEGRITY, cause="settings"),
+    "setting-needed": Kind(INTEGRITY, cause="settings"),
+    "setting-wrong": Kind(INTEGRITY, cause="settings"),
+}
+
+# Remedies are written before the recording's path is known; the scan fills this in.
+REPAIR = "`robomill repair PATH -o DIR`"
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    problem: str
+    remedy: str
+    episode: int | None = None
+    file: str | None = None
+    feature: str | None = None
+    frames: tuple[int, int] | None = None
+    source: str | None = None
+    recording: str | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.code]
+
+    @property
+    def is_error(self) -> bool:
+        return self.kind.severity == "error"
+
+
+class Unreadable(Exception):
+    """Raised by a reader that cannot go on with a recording or an episode."""
+
+    def __init__(self, code: str, problem: str, remedy: str, file: str | None = None) -> None:
+        super().__init__(code, problem, remedy, file)
+        self.finding = Finding(code, problem, remedy, file=file)
+
+    def __str__(self) -> str:
+        return f"{self.finding.problem} {self.finding.remedy}"
+
+
+def errors_in(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.is_error]
+
+
+def listed(items: Iterable[object], most: int = 12) -> str:
+    """Join items for a message, cutting a long list short."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest if texts else "none"
