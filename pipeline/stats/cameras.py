@@ -1,0 +1,55 @@
+"""Camera statistics from a few key frames of each episode."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.stats.exact import QUANTILES, Stats
+from pipeline.video.decode import FrameReader
+from pipeline.video.depth import TOP_CODE, DepthCoding
+from pipeline.video.join import Clip
+
+_PIXELS_PER_EPISODE = 300_000
+_MOST_FRAMES = 8
+_LONGEST_SIDE = 160
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """How often each level occurs in each channel. Histograms add up exactly."""
+
+    frames: int
+    counts: NDArray[np.int64]
+
+    def plus(self, other: "Histogram | None") -> "Histogram":
+        return Histogram(self.frames + other.frames, self.counts + other.counts) if other else self
+
+    def stats(self, depth: DepthCoding | None) -> Stats:
+        codes = np.arange(self.counts.shape[1])
+        levels = depth.from_codes(codes).astype(np.float64) if depth else codes / 255
+        total = self.counts[0].sum()
+        mean = self.counts @ levels / total
+        spread = (self.counts * (levels - mean[:, None]) ** 2).sum(axis=1) / total
+        values: dict[str, NDArray[Any]] = {"mean": mean, "std": np.sqrt(spread)}
+        running = self.counts.cumsum(axis=1)
+        for name, level in {"min": 0.0, "max": 1.0, **QUANTILES}.items():
+            values[name] = levels[(running <= round(level * (total - 1))).sum(axis=1)]
+        stats = {name: value.reshape(-1, 1, 1).tolist() for name, value in values.items()}
+        return stats | {"count": [self.frames]}
+
+
+def sample_clip(reader: FrameReader, clip: Clip) -> Histogram:
+    """The choice of frames depends on the clip alone, so the result can be cached with it."""
+    height, width = reader.index.picture_size
+    keys = reader.index.key_frames
+    keys = keys[(keys >= clip.first_frame) & (keys < clip.first_frame + clip.frame_count)]
+    wanted = min(len(keys), _MOST_FRAMES, max(1, _PIXELS_PER_EPISODE // (height * width)))
+    chosen = keys[((np.arange(wanted) + 0.5) * len(keys) / wanted).astype(int)]
+    step = -(-max(height, width) // _LONGEST_SIDE)
+    pictures = [p[::step, ::step] for frame in chosen for p in reader.pictures(int(frame), 1)]
+    is_depth = pictures[0].ndim == 2
+    channels = np.stack(pictures).reshape(-1, 1 if is_depth else 3).T
+    levels = TOP_CODE + 1 if is_depth else 256
+    return Histogram(wanted, np.stack([np.bincount(c, minlength=levels) for c in channels]))

@@ -1,0 +1,44 @@
+"""Count, bounds, mean and spread, combined from parts without losing precision."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Moments:
+    count: int
+    min: Floats
+    max: Floats
+    mean: Floats
+    squares: Floats  # About the mean: the mean of squares cancels away in floating point.
+
+    @classmethod
+    def of(cls, values: NDArray[Any]) -> Self:
+        """`values` is (rows, dimensions)."""
+        wide = np.array(values.T, np.float64, order="C")
+        low, high, mean = wide.min(axis=1), wide.max(axis=1), wide.mean(axis=1)
+        mean = mean.clip(low, high)  # Exact for a constant dimension.
+        wide -= mean[:, None]
+        return cls(len(values), low, high, mean, np.einsum("ij,ij->i", wide, wide))
+
+    def plus(self, other: "Moments | None") -> "Moments":
+        if other is None:
+            return self
+        count = self.count + other.count
+        gap = other.mean - self.mean
+        return Moments(
+            count,
+            np.minimum(self.min, other.min),
+            np.maximum(self.max, other.max),
+            self.mean + gap * (other.count / count),
+            self.squares + other.squares + gap**2 * (self.count * other.count / count),
+        )
+
+    @property
+    def std(self) -> Floats:
+        return np.sqrt(self.squares / self.count)

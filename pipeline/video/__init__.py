@@ -1,0 +1,1 @@
+"""MP4 indexes, packet copying, encoding and decoding."""
