@@ -1,0 +1,1 @@
+"""Readers. Each turns one format into the episode model of `episode.py`."""

@@ -1,0 +1,131 @@
+"""Changes that the settings ask for: orientation, trimming, rate, size and action scale."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.settings.schema import Embodiment, Source, Video
+from pipeline.sources.columns import to_column, to_matrix, to_numpy
+from pipeline.sources.episode import ACTION, Camera, Episode, Frames, Packets
+from pipeline.video.decode import Picture, resize_all
+from pipeline.video.index import read_index
+
+_TURNS = {"flip_vertical": "flipped vertically", "rotate_180": "turned by 180 degrees"}
+_KEY_FRAME_REACH = 5
+
+
+def conform(episode: Episode, source: Source, embodiment: Embodiment, video: Video) -> Episode:
+    notes = list(episode.notes)
+    episode = _resample(episode, embodiment.fps, notes)
+    cameras = {}
+    for name, camera in episode.cameras.items():
+        was_encoded = isinstance(camera, Packets)
+        camera = oriented(name, camera, source, notes)
+        camera = _resize(name, camera, embodiment.image_size, notes)
+        if isinstance(camera, Packets) and not is_copyable(camera):
+            notes.append(f"{name} is re-encoded where an episode is not cut on a key frame.")
+            camera = _as_frames(camera)
+        elif was_encoded and isinstance(camera, Frames):
+            notes.append(f"{name} is re-encoded, because its pictures are changed.")
+        if isinstance(camera, Frames) and camera.depth:
+            coding = camera.depth
+            if "depth_max" in video.model_fields_set:
+                coding = replace(coding, depth_max=video.depth_max)
+            camera = replace(camera, depth=coding)
+            notes.append(
+                f"{name} is taken as depth in {coding.unit}, and stored as 12-bit video from "
+                f"{coding.depth_min:g} to {coding.depth_max:g} m; values outside are clipped."
+            )
+        cameras[name] = camera
+    rows = episode.rows
+    if source.rescale_actions:
+        actions = to_numpy(rows[ACTION])
+        low, high = np.array(source.action_range).T
+        scaled = (2 * (to_matrix(rows[ACTION]) - low) / (high - low) - 1).clip(-1, 1)
+        dtype = actions.dtype if actions.dtype == np.float64 else np.float32
+        column = to_column(scaled.astype(dtype).reshape(actions.shape))
+        rows = rows.set_column(rows.column_names.index(ACTION), ACTION, column)
+        notes.append("Actions are rescaled from `action_range` to [-1, 1].")
+    return replace(episode, rows=rows, cameras=cameras, notes=notes)
+
+
+def is_copyable(camera: Packets) -> bool:
+    clip = camera.clip
+    return read_index(clip.path).run(clip.first_frame, clip.frame_count) is not None
+
+
+def trim(episode: Episode, start: int, stop: int) -> Episode:
+    """Keep rows and pictures `start:stop`, or a few more if that avoids re-encoding."""
+    for first in range(start, max(-1, start - _KEY_FRAME_REACH - 1), -1):
+        cut = _take(episode, np.arange(first, stop))
+        if all(is_copyable(c) for c in cut.cameras.values() if isinstance(c, Packets)):
+            return cut
+    return _take(episode, np.arange(start, stop))
+
+
+def _as_frames(camera: Camera) -> Frames:
+    return camera if isinstance(camera, Frames) else Frames(camera.read, camera.size, camera.depth)
+
+
+def _take(episode: Episode, picks: NDArray[np.int64]) -> Episode:
+    cameras: dict[str, Camera] = {}
+    for name, camera in episode.cameras.items():
+        if isinstance(camera, Packets) and (np.diff(picks) == 1).all():
+            first = camera.clip.first_frame + int(picks[0])
+            clip = replace(camera.clip, first_frame=first, frame_count=len(picks))
+            cameras[name] = replace(camera, clip=clip)
+        else:
+            cameras[name] = _picked(_as_frames(camera), np.bincount(picks).tolist())
+    return replace(episode, rows=episode.rows.take(to_column(picks)), cameras=cameras)
+
+
+def _picked(frames: Frames, repeats: list[int]) -> Frames:
+    def read() -> Iterator[Picture]:
+        for count, picture in zip(repeats, frames.read(), strict=False):
+            yield from [picture] * count
+
+    return replace(frames, read=read)
+
+
+def resampled_rows(count: int, fps: float, new_fps: float) -> NDArray[np.int64]:
+    """Return, for each tick of the new rate, the latest row at or before it."""
+    ticks = np.arange(max(1, int(np.ceil(count * new_fps / fps - 1e-6))))
+    return np.minimum(np.floor(ticks * fps / new_fps + 1e-6).astype(np.int64), count - 1)
+
+
+def _resample(episode: Episode, fps: float | None, notes: list[str]) -> Episode:
+    if fps is None or episode.fps is None or fps == episode.fps:
+        return episode
+    how = "skipping" if fps < episode.fps else "repeating"
+    again = " Video is re-encoded." * any(isinstance(c, Packets) for c in episode.cameras.values())
+    notes.append(
+        f"Resampled from {episode.fps:g} to {fps:g} fps by {how} rows and pictures. "
+        f"Actions that are steps rather than targets are not adjusted.{again}"
+    )
+    return replace(_take(episode, resampled_rows(len(episode.rows), episode.fps, fps)), fps=fps)
+
+
+def oriented(name: str, camera: Camera, source: Source, notes: list[str]) -> Camera:
+    frames = _as_frames(camera)
+    orientation = source.orientation or frames.orientation
+    swap = (source.channel_order or frames.channel_order) == "bgr" and not frames.depth
+    if orientation != "as_stored" or frames.orientation != "as_stored":
+        who = "`orientation` says" if source.orientation else "this recorder calls for"
+        notes.append(f"{name} is {_TURNS.get(orientation, 'left as stored')}, as {who}.")
+    if swap or frames.channel_order != "rgb":
+        who = "`channel_order` says" if source.channel_order else "this recorder calls for"
+        notes.append(f"{name} has red and blue {'swapped' if swap else 'as stored'}, as {who}.")
+    if orientation == "as_stored" and not swap:
+        return camera
+    steps = [-1 if orientation != "as_stored" else 1, -1 if orientation == "rotate_180" else 1]
+    view = tuple(slice(None, None, step) for step in steps + [-1] * swap)
+    return Frames(lambda: (picture[view] for picture in frames.read()), frames.size, frames.depth)
+
+
+def _resize(name: str, camera: Camera, size: tuple[int, int] | None, notes: list[str]) -> Camera:
+    if size is None or size == camera.size:
+        return camera
+    notes.append(f"{name} is resized from {list(camera.size)} to {list(size)}.")
+    return Frames(lambda: resize_all(camera.read(), size), size, camera.depth)

@@ -1,0 +1,1 @@
+"""robomimic, LIBERO, ALOHA and their relatives."""

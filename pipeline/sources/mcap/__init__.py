@@ -1,0 +1,1 @@
+"""MCAP logs of ROS 2 or Foxglove protobuf messages, one episode each."""

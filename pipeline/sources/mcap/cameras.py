@@ -1,0 +1,114 @@
+"""Pictures out of raw, compressed and video messages."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import av
+import numpy as np
+
+from pipeline.findings import Unreadable
+from pipeline.sources.mcap.log import Entry, Log
+from pipeline.sources.pictures import decode_image
+from pipeline.video.decode import Picture
+
+CAMERA_TYPES = ("Image", "RawImage", "CompressedImage", "CompressedVideo")
+_VIDEO_CODECS = {"h264": "h264", "h265": "hevc", "hevc": "hevc", "vp9": "vp9", "av1": "libdav1d"}
+# Type, channels stored, and which of them are red, green and blue.
+_RAW: dict[str, tuple[str, int, Any]] = {
+    "rgb8": ("u1", 3, [0, 1, 2]),
+    "bgr8": ("u1", 3, [2, 1, 0]),
+    "8UC3": ("u1", 3, [2, 1, 0]),
+    "rgba8": ("u1", 4, [0, 1, 2]),
+    "bgra8": ("u1", 4, [2, 1, 0]),
+    "mono8": ("u1", 1, 0),
+    "8UC1": ("u1", 1, 0),
+    "mono16": ("u2", 1, 0),
+    "16UC1": ("u2", 1, 0),
+    "32FC1": ("f4", 1, 0),
+}
+_DEPTH_HEADER_BYTES = 12
+
+
+def _unknown(topic: str, encoding: str) -> Unreadable:
+    problem = f"The pictures of {topic} are coded as {encoding!r}, which robomill cannot decode."
+    return Unreadable("unknown-codec", problem, "Convert the recording, or `drop` the topic.")
+
+
+def _still(entry: Entry) -> Picture:
+    content = entry.content
+    if not hasattr(content, "data"):
+        raise _unknown(entry.topic, type(content).__name__)
+    if not hasattr(content, "step"):
+        form = str(getattr(content, "format", ""))
+        if "compressedDepth" in form and not form.startswith("16UC1"):
+            raise _unknown(entry.topic, form)
+        return decode_image(
+            bytes(content.data)[_DEPTH_HEADER_BYTES * ("compressedDepth" in form) :]
+        )
+    if content.encoding not in _RAW:
+        raise _unknown(entry.topic, content.encoding)
+    kind, channels, order = _RAW[content.encoding]
+    dtype = np.dtype((">" if getattr(content, "is_bigendian", False) else "<") + kind)
+    rows = np.frombuffer(bytes(content.data), np.uint8).reshape(content.height, content.step)
+    pixels = np.ascontiguousarray(rows[:, : content.width * channels * dtype.itemsize]).view(dtype)
+    picture: Picture = pixels.reshape(content.height, content.width, channels)[..., order].astype(
+        kind
+    )
+    return picture
+
+
+def _video_frames(entries: Iterable[Entry]) -> Iterator[av.VideoFrame]:
+    """Every message goes to the decoder. A frame's pts is the number of its message."""
+    decoder: Any = None
+    has_started = False
+    for number, entry in enumerate(entries):
+        if decoder is None:
+            if entry.content.format not in _VIDEO_CODECS:
+                raise _unknown(entry.topic, entry.content.format)
+            decoder = av.CodecContext.create(_VIDEO_CODECS[entry.content.format], "r")
+            decoder.thread_count = 1
+        data = bytes(entry.content.data)
+        packet = av.Packet(len(data))
+        packet.update(data)
+        packet.pts = number
+        try:
+            frames = decoder.decode(packet) if data else []
+        except av.FFmpegError:
+            if has_started:
+                raise
+            continue  # Before the first key frame.
+        has_started = has_started or bool(frames)
+        yield from frames
+    if decoder is not None:
+        yield from decoder.decode(None)
+
+
+def first_decodable(log: Log, topic: str) -> int:
+    if log.types[topic] != "CompressedVideo":
+        return 0
+    for frame in _video_frames(log.entries([topic])):
+        return frame.pts or 0
+    raise Unreadable(
+        "picture-undecodable", f"{topic} has no key frame.", "Exclude it, or `drop` the topic."
+    )
+
+
+def pictures(log: Log, topic: str, picks: Sequence[int]) -> Iterator[Picture]:
+    """Yield the picture of each picked message. Picks never go back."""
+    repeats = np.bincount(picks)
+    is_video = log.types[topic] == "CompressedVideo"
+    items: Iterable[tuple[int, Any]] = enumerate(log.entries([topic]))
+    if is_video:
+        items = ((frame.pts or 0, frame) for frame in _video_frames(log.entries([topic])))
+    given = 0
+    for number, item in items:
+        if number == picks[given]:
+            yield from [item.to_ndarray(format="rgb24") if is_video else _still(item)] * repeats[
+                number
+            ]
+            given += repeats[number]
+        if given == len(picks) or number > picks[given]:
+            break
+    if given < len(picks):
+        problem = f"Message {picks[given]} of {topic} gave no picture in its turn."
+        raise Unreadable("picture-undecodable", problem, "Exclude it. Video must have no B-frames.")

@@ -1,0 +1,164 @@
+"""Apply `state`, `action`, `cameras`, `rename`, `drop` and `names`: give things their names."""
+
+import fnmatch
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.findings import Unreadable, listed
+from pipeline.settings import Source
+from pipeline.sources.columns import is_numeric, repeated_text, to_column, to_matrix
+from pipeline.sources.episode import (
+    ACTION,
+    FRAME_INDEX,
+    STATE,
+    TASK,
+    TIMESTAMP,
+    Camera,
+    Episode,
+    Recording,
+)
+
+_BOOKKEEPING = (TASK, TIMESTAMP, FRAME_INDEX)
+_RESERVED = (*_BOOKKEEPING, "index", "episode_index", "task_index")
+
+
+def is_dropped(source: Source, *spellings: str) -> bool:
+    return any(
+        name == pattern or fnmatch.fnmatchcase(name, pattern)
+        for pattern in source.drop
+        for name in spellings
+    )
+
+
+def select(recording: Recording, episode: Episode) -> Episode:
+    source = recording.source
+    notes = list(episode.notes)
+    columns = dict(zip(episode.rows.column_names, episode.rows.columns, strict=True))
+    out: dict[str, pa.Array] = {key: columns.pop(key) for key in _BOOKKEEPING if key in columns}
+    names: dict[str, Sequence[str]] = {}
+    used: set[str] = set()
+    for name, setting, keys in (
+        (ACTION, "action", episode.action_keys if source.action is None else source.action),
+        (STATE, "state", episode.state_keys if source.state is None else source.state),
+    ):
+        if keys and not is_dropped(source, name):
+            out[name], names[name] = _join(columns, keys, episode.names, setting)
+            used.update(keys)
+            if tuple(keys) != (name,):
+                notes.append(f"{name} is read from {', '.join(keys)}.")
+    for key, column in columns.items():
+        if key in used:
+            continue
+        name = recording.column_name(key)
+        if is_dropped(source, key, name):
+            notes.append(f"Dropped {key}, as `drop` says.")
+            continue
+        name = source.rename.get(key) or source.rename.get(name) or name
+        if name in out or name in _RESERVED:
+            if key in source.rename or name in source.rename.values():
+                raise _name_taken(name)
+            name = f"source.{name}"
+            notes.append(f"{key} is kept as {name}, because its own name is taken.")
+        out[name] = column
+        names[name] = episode.names.get(key, ())
+    cameras = _select_cameras(recording, episode, notes)
+    for name in cameras.keys() & out.keys():
+        raise _name_taken(name)
+    if source.task is not None or TASK not in out:
+        out[TASK] = repeated_text(source.task or "", episode.rows.num_rows)
+    for name, wanted in source.names.items():
+        out[name] = _in_order(out, name, names.get(name, ()), wanted, notes)
+        names[name] = wanted
+    names = {name: labels for name, labels in names.items() if labels}
+    return replace(episode, rows=pa.table(out), cameras=cameras, names=names, notes=notes)
+
+
+def _name_taken(name: str) -> Unreadable:
+    problem = f"Two features would both be called {name}."
+    return Unreadable("setting-wrong", problem, "Change `rename`, or `drop` one of them.")
+
+
+def _missing(setting: str, key: str, present: Sequence[str]) -> Unreadable:
+    problem = f"`{setting}` needs {key}, which the episode lacks. It has {listed(present, 40)}."
+    return Unreadable("key-missing", problem, f"Correct `{setting}`, or exclude this episode.")
+
+
+def _join(
+    columns: Mapping[str, pa.Array],
+    keys: Sequence[str],
+    known_names: Mapping[str, Sequence[str]],
+    setting: str,
+) -> tuple[pa.Array, Sequence[str]]:
+    for key in keys:
+        if key not in columns or not is_numeric(columns[key].type):
+            raise _missing(setting, key, [k for k, c in columns.items() if is_numeric(c.type)])
+    if len(keys) == 1 and keys[0] in (ACTION, STATE):
+        return columns[keys[0]], known_names.get(keys[0], ())
+    parts = [to_matrix(columns[key]) for key in keys]
+    dtype = np.float64 if any(part.dtype == np.float64 for part in parts) else np.float32
+    names: list[str] = []
+    for key, part in zip(keys, parts, strict=True):
+        leaf = key.rsplit("/", 1)[-1]
+        numbered = [leaf] if part.shape[1] == 1 else [f"{leaf}_{i}" for i in range(part.shape[1])]
+        names += known_names.get(key) or numbered
+    if len(keys) == 1 and keys[0] not in known_names:
+        names = []  # Made-up labels would only clash with another source's real ones.
+    return to_column(np.concatenate(parts, axis=1, dtype=dtype)), names
+
+
+def _select_cameras(recording: Recording, episode: Episode, notes: list[str]) -> dict[str, Camera]:
+    source = recording.source
+    chosen = [(recording.camera_name(key), key) for key in episode.cameras]
+    if source.cameras is not None:
+        faulty = {finding.feature for finding in episode.findings}
+        chosen = []
+        for name, key in source.cameras.items():
+            name = name if "." in name else f"observation.images.{name}"
+            # The key of a sequence of cameras stands for each position in it.
+            own = (
+                [key]
+                if key in episode.cameras
+                else [k for k in episode.cameras if k.startswith(f"{key}/")]
+            )
+            if not own and key not in faulty:
+                raise _missing("cameras", key, [*episode.cameras, *episode.unread])
+            chosen += [(name + k.removeprefix(key).replace("/", "_"), k) for k in own]
+        unchosen = episode.cameras.keys() - {key for _, key in chosen}
+        notes += [
+            f"Dropped the camera {key}, which `cameras` does not list." for key in sorted(unchosen)
+        ]
+    cameras: dict[str, Camera] = {}
+    for name, key in chosen:
+        if is_dropped(source, key, name):
+            notes.append(f"Dropped {key}, as `drop` says.")
+            continue
+        name = source.rename.get(key) or source.rename.get(name) or name
+        if name in cameras:
+            raise _name_taken(name)
+        if "/" in name or name in ("", ".", ".."):
+            problem = f"The camera name '{name}' cannot name a folder."
+            raise Unreadable("setting-needed", problem, "Give it another with `rename`.")
+        cameras[name] = episode.cameras[key]
+    return cameras
+
+
+def _in_order(
+    columns: Mapping[str, pa.Array],
+    name: str,
+    stored: Sequence[str],
+    wanted: Sequence[str],
+    notes: list[str],
+) -> pa.Array:
+    if name not in columns or not is_numeric(columns[name].type):
+        raise _missing("names", name, list(columns))
+    values = to_matrix(columns[name])
+    if len(wanted) != values.shape[1]:
+        problem = f"`names` gives {name} {len(wanted)} names, but it has {values.shape[1]} values."
+        raise Unreadable("setting-wrong", problem, "Give one name per dimension.")
+    if list(stored) == list(wanted) or set(stored) != set(wanted) or len(set(wanted)) < len(wanted):
+        return columns[name]
+    notes.append(f"{name} is put in the order that `names` gives.")
+    return to_column(values[:, [list(stored).index(label) for label in wanted]])

@@ -1,0 +1,1 @@
+"""Diffusion Policy replay buffers and EgoVerse stores."""
