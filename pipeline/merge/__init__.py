@@ -1,0 +1,1 @@
+"""Plan, write and verify a LeRobot v3.0 dataset."""

@@ -1,0 +1,46 @@
+"""Small files that appear whole or not at all."""
+
+import contextlib
+import os
+import uuid
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
+
+Record = TypeVar("Record")
+PARTIAL = ".robomill-partial-"
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a path to write, which takes the place of `path` if the block ends well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{PARTIAL}{uuid.uuid4().hex}")
+    try:
+        yield partial
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def save(path: Path, value: object, indent: int | None = None) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(to_json(value, indent=indent, inf_nan_mode="null"))
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def load(path: Path, kind: type[Record]) -> Record | None:
+    """Return a saved record, or None if there is none that can be read."""
+    try:
+        record: Record = _adapter(kind).validate_json(path.read_bytes())  # type: ignore[arg-type]
+    except (FileNotFoundError, NotADirectoryError, ValidationError):
+        return None
+    return record

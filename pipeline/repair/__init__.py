@@ -1,0 +1,1 @@
+"""Mend a LeRobot dataset without guessing."""

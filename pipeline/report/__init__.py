@@ -1,0 +1,1 @@
+"""The validation report, as JSON, as text and as a page."""

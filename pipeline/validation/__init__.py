@@ -1,0 +1,1 @@
+"""Checks of episodes, sources and embodiments, and the verdict on them all."""

@@ -1,0 +1,240 @@
+"""The cached units of scanning: a recording's head, and batches of its episodes.
+
+Each unit reads the recording by itself and writes its own files, so that any process on any
+machine can run it.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.findings import Finding
+from pipeline.output.records import replacing, save
+from pipeline.sources.columns import is_numeric, to_matrix
+from pipeline.sources.episode import ACTION, STATE, TASK, Packets, Recording
+from pipeline.sources.formats import open_recording
+from pipeline.sources.locate import Found
+from pipeline.stats.moments import Moments
+from pipeline.validation.episode import Examined, Recipe, as_findings, examine
+from pipeline.validation.layout import Layout, layout_of
+from pipeline.video.join import Clip
+
+_BATCH_BYTES = 48_000_000
+_MOST_BATCHES = 256
+_ABOUT_THE_RECORDING = ("metadata-differs", "column-missing", "fps-unknown")
+
+
+@dataclass(frozen=True)
+class Head:
+    format: str = "unknown"
+    robot_type: str | None = None
+    numbers: tuple[int, ...] = ()
+    numbered: bool = True
+    metadata: dict[str, Any] = field(default_factory=dict)
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Scanned:
+    """One episode. Without a layout it failed a check, and only what could be read is here."""
+
+    position: int
+    length: int = 0
+    tasks: tuple[str, ...] = ()
+    splits: tuple[str, ...] = ()
+    spans: dict[str, Clip] = field(default_factory=dict)  # The video it claims, for the report.
+    hash: str = ""
+    layout: int | None = None
+    slot: int = 0  # Its place in the file of rows for that layout.
+    row_bytes: int = 0
+    copied: dict[str, Clip] = field(default_factory=dict)  # Other cameras are encoded.
+
+
+@dataclass(frozen=True)
+class Spread:
+    count: int
+    min: list[float]
+    max: list[float]
+    mean: list[float]
+    squares: list[float]
+
+    @property
+    def moments(self) -> Moments:
+        return Moments(self.count, *map(np.array, (self.min, self.max, self.mean, self.squares)))
+
+
+@dataclass
+class BatchResult:
+    episodes: list[Scanned] = field(default_factory=list)
+    layouts: list[Layout] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    keys: list[str] = field(default_factory=list)
+    has_timestamps: bool = True
+    fps: float | None = None  # As recorded.
+    # Of the finite states and actions as recorded, by feature and width.
+    spreads: dict[str, dict[int, Spread]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RecordingScan:
+    found: Found
+    recipe: Recipe
+    folder: Path  # In the cache, named by everything that the results depend on.
+    batch_episodes: int | None = None
+
+    @property
+    def head_file(self) -> Path:
+        return self.folder / "head.json"
+
+    def open(self) -> contextlib.closing[Recording]:
+        return contextlib.closing(open_recording(self.found.path, self.recipe.source))
+
+    def run(self) -> None:
+        findings = [_outside(link) for link in self.found.listing.links_outside]
+        head = Head()
+        if not findings:
+            with as_findings(findings), self.open() as recording:
+                findings += recording.inspect()
+                head = Head(
+                    recording.format,
+                    recording.robot_type,
+                    tuple(recording.numbers),
+                    recording.numbered,
+                    recording.metadata,
+                )
+                if not head.numbers:
+                    findings.append(
+                        Finding("empty-recording", "It holds no episode.", "Remove it.")
+                    )
+        save(self.head_file, replace(head, findings=tuple(findings)))
+
+    def batches(self, head: Head) -> list["Batch"]:
+        count = len(head.numbers)
+        fitting = count * _BATCH_BYTES // max(1, self.found.listing.size)
+        size = self.batch_episodes or max(1, -(-count // _MOST_BATCHES), min(fitting, 500))
+        return [Batch(self, start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def _outside(link: str) -> Finding:
+    remedy = "Put the file itself there, or set `follow_links: true` if you trust the link."
+    return Finding("path-outside", "This link leads out of the recording.", remedy, file=link)
+
+
+@dataclass(frozen=True)
+class Batch:
+    scan: RecordingScan
+    start: int
+    stop: int
+
+    @property
+    def result_file(self) -> Path:
+        return self.scan.folder / f"batch-{self.start}.json"
+
+    def rows_file(self, layout: int) -> Path:
+        return self.scan.folder / f"batch-{self.start}-{layout}.arrow"
+
+    def run(self) -> None:
+        result = BatchResult()
+        keys: set[str] = set()
+        moments: dict[tuple[str, int], Moments] = {}
+        with contextlib.ExitStack() as stack:
+            writers: dict[int, Any] = {}
+            for position, number, examined in self._examined():
+                scanned = _summarise(position, examined, result.layouts)
+                if examined.ready is not None and self.scan.recipe.for_merging:
+                    rows = examined.ready.rows
+                    assert scanned.layout is not None
+                    if scanned.layout not in writers:
+                        path = stack.enter_context(replacing(self.rows_file(scanned.layout)))
+                        file = stack.enter_context(pa.OSFile(str(path), "wb"))
+                        writers[scanned.layout] = stack.enter_context(
+                            pa.ipc.new_file(file, rows.schema)
+                        )
+                    writer = writers[scanned.layout]
+                    scanned = replace(scanned, slot=writer.stats.num_record_batches)
+                    writer.write_table(rows.combine_chunks())
+                result.episodes.append(scanned)
+                result.findings += [_placed(finding, number) for finding in examined.findings]
+                if shown := examined.ready or examined.as_read:
+                    result.notes += [note for note in shown.notes if note not in result.notes]
+                result.fps = result.fps or (examined.as_read.fps if examined.as_read else None)
+                result.has_timestamps &= examined.has_timestamps
+                keys |= examined.keys
+                _add_moments(moments, examined)
+        result.keys = sorted(keys)
+        result.findings = list(dict.fromkeys(result.findings))
+        for (key, width), m in moments.items():
+            figures = (part.tolist() for part in (m.min, m.max, m.mean, np.nan_to_num(m.squares)))
+            result.spreads.setdefault(key, {})[width] = Spread(m.count, *figures)
+        save(self.result_file, result)
+
+    def _examined(self) -> Iterator[tuple[int, int | None, Examined]]:
+        failures: list[Finding] = []
+        with contextlib.ExitStack() as stack:
+            with as_findings(failures):
+                recording = stack.enter_context(self.scan.open())
+            for position in range(self.start, self.stop):
+                if failures:
+                    yield position, None, Examined(failures)
+                else:
+                    yield (
+                        position,
+                        recording.numbers[position],
+                        examine(recording, position, self.scan.recipe),
+                    )
+
+
+def _placed(finding: Finding, number: int | None) -> Finding:
+    is_general = finding.code in _ABOUT_THE_RECORDING or finding.kind.cause == "settings"
+    return finding if is_general else replace(finding, episode=number)
+
+
+def _summarise(position: int, examined: Examined, layouts: list[Layout]) -> Scanned:
+    read, ready = examined.as_read, examined.ready
+    if read is None:
+        return Scanned(position)
+    rows = (ready or read).rows
+    spans = {name: c.clip for name, c in read.cameras.items() if isinstance(c, Packets)}
+    tasks = tuple(rows[TASK].unique().to_pylist())
+    if ready is None:
+        return Scanned(position, len(rows), tasks, tuple(read.splits), spans)
+    layout = layout_of(ready)
+    same = [
+        i
+        for i, known in enumerate(layouts)
+        if known == layout and list(known.columns) == list(layout.columns)
+    ]
+    if not same:
+        layouts.append(layout)
+    copied = {name: c.clip for name, c in ready.cameras.items() if isinstance(c, Packets)}
+    slot = same[0] if same else len(layouts) - 1
+    return Scanned(
+        position,
+        len(rows),
+        tasks,
+        tuple(read.splits),
+        spans,
+        examined.hash,
+        slot,
+        0,
+        rows.nbytes,
+        copied,
+    )
+
+
+def _add_moments(moments: dict[tuple[str, int], Moments], examined: Examined) -> None:
+    rows = examined.as_read.rows if examined.as_read else None
+    for key in (ACTION, STATE):
+        if rows is not None and key in rows.column_names and is_numeric(rows[key].type):
+            values = to_matrix(rows[key])
+            if examined.ready is None:
+                values = values[np.isfinite(values).all(axis=1)]
+            if len(values):
+                place = (key, values.shape[1])
+                moments[place] = Moments.of(values).plus(moments.get(place))

@@ -1,0 +1,85 @@
+"""The deep check: decode every picture."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.findings import Finding, Unreadable
+from pipeline.sources.columns import to_matrix
+from pipeline.sources.episode import ACTION, STATE, Camera, Episode, Packets
+from pipeline.video.decode import Picture, clip_pictures, resize_all
+
+_THUMBNAIL = (64, 64)
+_BLACK_BELOW = 12
+_CODING_NOISE = 6
+_FROZEN_SECONDS = 0.25
+
+
+def picture_faults(episode: Episode) -> Iterator[Finding]:
+    keys = [key for key in (STATE, ACTION) if key in episode.rows.column_names]
+    motion = to_matrix(episode.rows[keys[0]]).astype(float) if keys else None
+    least = max(6, round(_FROZEN_SECONDS * (episode.fps or 30)))
+    for name, camera in episode.cameras.items():
+        black: list[bool] = []
+        scenes: list[int] = []  # For each picture, the first frame that looked the same.
+        try:
+            _watch(camera, black, scenes)
+        except Unreadable as error:
+            yield replace(error.finding, feature=name, frames=(len(black), len(black) + 1))
+            continue
+        count = len(episode.rows)
+        if len(black) != count:
+            problem = f"{name} has {len(black)} pictures for {count} rows."
+            yield Finding("length-mismatch", problem, "Exclude this episode.", feature=name)
+            continue
+        frozen = np.zeros(count, bool)
+        for start, length in zip(*np.unique(scenes, return_counts=True), strict=True):
+            if length >= least and _moves(motion, start, start + length):
+                frozen[start : start + length] = True
+        yield from _report("black", name, np.array(black), "is black")
+        yield from _report(
+            "frozen", name, frozen & ~np.array(black), "stands still while the robot moves"
+        )
+
+
+def _thumbnails(camera: Camera) -> Iterator[Picture]:
+    if camera.depth:
+        coding = camera.depth
+        return (coding.to_codes(picture) for picture in resize_all(camera.read(), _THUMBNAIL))
+    if isinstance(camera, Packets):
+        return clip_pictures(camera.clip, _THUMBNAIL)
+    return resize_all(camera.read(), _THUMBNAIL)
+
+
+def _watch(camera: Camera, black: list[bool], scenes: list[int]) -> None:
+    scene = None
+    for number, thumbnail in enumerate(_thumbnails(camera)):
+        picture = thumbnail.astype(np.int16)
+        black.append(bool(picture.max() < _BLACK_BELOW))
+        if scene is None or np.abs(picture - scene).max() > _CODING_NOISE:
+            scene = picture
+            scenes.append(number)
+        else:
+            scenes.append(scenes[-1])
+
+
+def _moves(motion: NDArray[np.float64] | None, start: int, stop: int) -> bool:
+    """A still picture of a still robot is right. Most of what ever moves must move here."""
+    if motion is None:
+        return True
+    whole, here = np.ptp(motion, axis=0), np.ptp(motion[start:stop], axis=0)
+    return bool(whole.any() and (here > 0.1 * whole)[whole > 0].mean() >= 0.5)
+
+
+def _report(kind: str, camera: str, bad: NDArray[np.bool_], what: str) -> Iterator[Finding]:
+    frames = np.flatnonzero(bad)
+    if len(frames):
+        yield Finding(
+            f"picture-{kind}" + ("" if 2 * len(frames) >= len(bad) else "-briefly"),
+            f"{camera} {what} in {len(frames)} of {len(bad)} frames, from frame {frames[0]} on.",
+            "Look at it. Exclude the episode, or `drop` a camera that is only a filler.",
+            feature=camera,
+            frames=(int(frames[0]), int(frames[-1]) + 1),
+        )

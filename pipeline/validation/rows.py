@@ -1,0 +1,141 @@
+"""Checks of one episode's rows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pipeline.findings import REPAIR, Finding, listed
+from pipeline.settings.schema import Ranges, Source
+from pipeline.sources.columns import is_numeric, to_matrix
+from pipeline.sources.episode import ACTION, FRAME_INDEX, TIMESTAMP, Episode
+
+IDLE_SECONDS = 1.0
+_ROUNDING = float(np.finfo(np.float32).eps)
+_EXCLUDE = "Leave it out with `exclude_episodes` or `on_invalid: quarantine`."
+
+
+def row_faults(episode: Episode, source: Source) -> Iterator[Finding]:
+    columns = dict(zip(episode.rows.column_names, episode.rows.columns, strict=True))
+    values = {key: to_matrix(column) for key, column in columns.items() if is_numeric(column.type)}
+    times = values.pop(TIMESTAMP, None)
+    if times is not None and episode.fps and not source.retime:
+        yield from timestamp_faults(times[:, 0], episode.fps, source.timestamp_tolerance)
+    if FRAME_INDEX in values:
+        yield from frame_index_faults(values.pop(FRAME_INDEX)[:, 0])
+    if ACTION in values:
+        yield from action_faults(values.pop(ACTION), source.action_range)
+    else:
+        yield Finding(
+            "setting-needed",
+            f"There is no action, so its bounds cannot be checked. There are {listed(values, 30)}.",
+            "Name the columns that make up the action with `action`.",
+        )
+    for key, matrix in values.items():
+        if matrix.dtype.kind == "f" and not np.isfinite(matrix).all():
+            problem, frames = _first_of(key, matrix, ~np.isfinite(matrix))
+            remedy = f"{_EXCLUDE} Or `drop` the column."
+            yield Finding("not-finite", f"{problem}.", remedy, feature=key, frames=frames)
+
+
+def _first_of(
+    key: str, values: NDArray[Any], bad: NDArray[np.bool_]
+) -> tuple[str, tuple[int, int]]:
+    frames, dimensions = np.nonzero(bad)
+    more = f" ({len(frames)} such values in all)" if len(frames) > 1 else ""
+    value = values[frames[0], dimensions[0]]
+    problem = f"{key}[{dimensions[0]}] is {value:.7g} at frame {frames[0]}{more}"
+    return problem, (int(frames[0]), int(frames[-1]) + 1)
+
+
+def action_faults(actions: NDArray[Any], ranges: Ranges) -> Iterator[Finding]:
+    if len(ranges) not in (1, actions.shape[1]):
+        problem = (
+            f"`action_range` has {len(ranges)} pairs; the action has {actions.shape[1]} values."
+        )
+        yield Finding("setting-wrong", problem, "Give one pair, or one per dimension.")
+        return
+    low, high = np.array(ranges).T
+    # A bound such as 0.1 is a little larger once stored as float32.
+    inside = (actions >= low - _ROUNDING * abs(low)) & (actions <= high + _ROUNDING * abs(high))
+    if inside.all():
+        return
+    finite = np.isfinite(actions)
+    if not finite.all():
+        problem, frames = _first_of(ACTION, actions, ~finite)
+        yield Finding("action-not-finite", f"{problem}.", _EXCLUDE, feature=ACTION, frames=frames)
+    if (outside := finite & ~inside).any():
+        problem, frames = _first_of(ACTION, actions, outside)
+        bounds = ranges[int(np.nonzero(outside)[1][0]) % len(ranges)]
+        yield Finding(
+            "action-out-of-range",
+            f"{problem}, outside [{bounds[0]:g}, {bounds[1]:g}]. The episode's actions span "
+            f"{actions[finite].min():.6g} to {actions[finite].max():.6g}.",
+            f"If the robot's range is wider, state it with `action_range`. {_EXCLUDE}",
+            feature=ACTION,
+            frames=frames,
+        )
+
+
+def frame_index_faults(numbers: NDArray[Any]) -> Iterator[Finding]:
+    wrong = np.flatnonzero(numbers != np.arange(len(numbers)))
+    if len(wrong):
+        yield Finding(
+            "frame-index",
+            f"Row {wrong[0]} has frame_index {numbers[wrong[0]]}; "
+            f"{len(wrong)} of {len(numbers)} rows are misnumbered.",
+            f"If the timestamps are sound, {REPAIR} renumbers them. {_EXCLUDE}",
+            feature=FRAME_INDEX,
+            frames=(int(wrong[0]), int(wrong[-1]) + 1),
+        )
+
+
+def timestamp_faults(stored: NDArray[Any], fps: float, tolerance: float) -> Iterator[Finding]:
+    times = stored.astype(np.float64)
+    expected = np.arange(len(times)) / fps
+    allowed = tolerance + _ROUNDING * expected
+    if (np.abs(times - expected) <= allowed).all():
+        return
+    errors = np.abs(times - times[0] - expected)
+    if (errors <= allowed).all():
+        problem = "Timestamps are evenly spaced but do not start at 0; they are restarted at 0."
+        yield Finding("timestamp-offset", problem, "None needed.", feature=TIMESTAMP)
+        return
+    steps = np.diff(times, prepend=times[0] - 1 / fps)
+    retime = "If each row has its own picture, `retime: true` derives times from frame numbers."
+    is_even = np.isfinite(steps).all() and len(steps) > 2 and np.ptp(steps[1:]) < 0.1 / fps
+    if not (steps > 0).all():
+        code, wrong, remedy = "timestamp-order", ~(steps > 0), f"{_EXCLUDE} {retime}"
+    elif (steps > 1.75 / fps).any() and not is_even:
+        code, wrong, remedy = "timestamp-gap", steps > 1.75 / fps, f"{_EXCLUDE} {retime}"
+    else:
+        code, wrong = "timestamp-jitter", errors > allowed
+        remedy = f"Set `timestamp_tolerance` above {errors.max():.2g} (seconds). {retime}"
+    frames = np.flatnonzero(wrong)
+    at = int(frames[0])
+    problem = (
+        f"Frame {at} is at {times[at]:.5f} s and the one before at {times[max(at - 1, 0)]:.5f} s, "
+        f"but {fps:g} fps means steps of {1 / fps:.5f} s."
+    )
+    yield Finding(code, problem, remedy, feature=TIMESTAMP, frames=(at, int(frames[-1]) + 1))
+
+
+def moving_stretch(rows: pa.Table, fps: float, ranges: Ranges) -> tuple[int, int]:
+    """Return the rows left once long idle ends are cut. Idle is an action that holds its value."""
+    count, least = len(rows), max(3, round(IDLE_SECONDS * fps))
+    if count <= least:
+        return 0, count
+    actions = np.array(to_matrix(rows[ACTION]).T, np.float64, order="C")
+    low, high = np.array(ranges).T
+    still = np.maximum(0.01 * np.ptp(actions, axis=1), 1e-4 * (high - low))[:, None]
+    waits = []
+    for end in (actions, actions[:, ::-1]):
+        is_idle = (np.abs(end[:, :least] - end[:, :1]) <= still).all()
+        waits.append(
+            int(np.argmax((np.abs(end - end[:, :1]) > still).any(axis=0))) if is_idle else 0
+        )
+    # One idle row stays at each end, so that the motion's first and last step are kept.
+    start, stop = max(0, waits[0] - 1), count - max(0, waits[1] - 1)
+    return (start, stop) if start < stop else (0, count)
