@@ -1,0 +1,1 @@
+"""The Dagster layer. It translates between Dagster and the engine in `pipeline`."""

@@ -1,0 +1,29 @@
+"""Asset keys. They mirror the folders of the output."""
+
+import dagster as dg
+
+REPORT = dg.AssetKey("validation_report")
+SPLITS = dg.AssetKey("splits")
+MANIFEST = dg.AssetKey("manifest")
+
+
+def source(name: str) -> dg.AssetKey:
+    return dg.AssetKey(["source", name])
+
+
+def merged(embodiment: str) -> dg.AssetKey:
+    return dg.AssetKey(["merged", embodiment])
+
+
+def norm_stats(embodiment: str) -> dg.AssetKey:
+    return dg.AssetKey(["norm_stats", embodiment])
+
+
+def training(embodiment: str, group: str | None) -> dg.AssetKey:
+    side = ["train"] if group is None else ["valid", group]
+    return dg.AssetKey(["training", *side, embodiment])
+
+
+def step_name(key: dg.AssetKey) -> str:
+    """Step names allow no hyphen, and two keys must never share one."""
+    return "__".join(key.path).replace("-", "_2d_")

@@ -1,0 +1,43 @@
+"""Materialize every asset, for `robomill run`."""
+
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from assets.build import build_job
+from pipeline.stages.outcome import RunOutcome
+
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def run_everything(path: Path, on_cluster: bool) -> RunOutcome:
+    """Run in the instance that DAGSTER_HOME names, so that the UI's history shows it."""
+    job = build_job(str(path))
+    with dg.DagsterInstance.get() as instance:
+        if on_cluster:
+            portable = dg.build_reconstructable_job("assets.build", "build_job", (str(path),))
+            result: Any = dg.execute_job(portable, instance, run_config=_QUIET)
+        else:
+            result = job.execute_in_process(_QUIET, instance, raise_on_error=False)
+    outcome = RunOutcome(exit_code=0 if result.success else 1)
+    for event in result.all_events:
+        data = event.event_specific_data
+        if event.is_step_materialization:
+            metadata = data.materialization.metadata
+            outcome.assets[event.asset_key.to_user_string()] = {
+                k: v.value for k, v in metadata.items()
+            }
+        elif event.is_step_failure and data.user_failure_data:
+            outcome.messages.append(data.user_failure_data.description)
+            outcome.exit_code = max(outcome.exit_code, _exit_code(data.user_failure_data.metadata))
+        elif event.event_type_value == "ASSET_CHECK_EVALUATION":
+            outcome.exit_code = max(outcome.exit_code, _exit_code(data.metadata))
+        elif event.is_step_failure or event.is_resource_init_failure:
+            is_in_report = data.error.cls_name == "DagsterAssetCheckFailedError"
+            outcome.messages += [] if is_in_report else [data.error.to_string()]
+    return outcome
+
+
+def _exit_code(metadata: Any) -> int:
+    return int(metadata["exit_code"].value) if "exit_code" in metadata else 0

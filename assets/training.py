@@ -1,0 +1,198 @@
+"""The splits, the norm stats, and everything that a trainer reads."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import dagster as dg
+
+from assets import keys
+from assets.project import PROJECT, failing_plainly, project_of
+from pipeline.findings import listed
+from pipeline.settings import Settings
+from pipeline.stages.finish import write_manifest
+from pipeline.stages.pictures import make_frame_cache, make_videos
+from pipeline.stages.train import Trained, make_splits, make_training
+from pipeline.training.checks import NO_LEAKAGE, NORMALIZED_ACTIONS, TRAINING_STATS
+
+_COVERAGE = "window_coverage"
+_CLAIMS = {
+    NO_LEAKAGE: "No episode, and no copy of one, is on two sides.",
+    TRAINING_STATS: "The folder carries the training split's stats.",
+    NORMALIZED_ACTIONS: "In a bounded mode, the reader gives actions inside [-1, 1].",
+    _COVERAGE: "Every episode gives a window; also counts the observations never conditioned on.",
+}
+
+
+def _check(name: str, key: dg.AssetKey) -> dg.AssetCheckSpec:
+    return dg.AssetCheckSpec(name, asset=key, description=_CLAIMS[name], blocking=name != _COVERAGE)
+
+
+def splits_asset(settings: Settings) -> dg.AssetsDefinition:
+    @dg.asset(
+        key=keys.SPLITS,
+        deps=[keys.merged(name) for name in settings.embodiment_names],
+        group_name="training",
+        check_specs=[_check(NO_LEAKAGE, keys.SPLITS)],
+        required_resource_keys=PROJECT,
+    )
+    def splits(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        """Which episodes train, and which belong to each validation group."""
+        with failing_plainly():
+            result, was_current = make_splits(project_of(context))
+        metadata: dict[str, Any] = {"up_to_date": was_current}
+        for name, saved in result.embodiments.items():
+            metadata[f"train/{name}"] = len(saved.split.train)
+            metadata |= {f"valid/{g}/{name}": len(ns) for g, ns in saved.split.groups.items()}
+        parts = result.embodiments.items()
+        if notes := [f"{name}: {note}" for name, saved in parts for note in saved.split.notes]:
+            metadata["notes"] = notes
+        leaks = [leak for _, saved in parts for leak in saved.leaks]
+        check = dg.AssetCheckResult(passed=not leaks, metadata={"leaks": listed(leaks)})
+        yield dg.MaterializeResult(metadata=metadata, check_results=[check])
+
+    return splits
+
+
+def training_assets(settings: Settings, embodiment: str) -> dg.AssetsDefinition:
+    stats_key = keys.norm_stats(embodiment)
+    sides = {
+        side: keys.training(embodiment, side) for side in (None, *settings.rules_of(embodiment))
+    }
+    about = "LeRobot v3.0 with windows and the training stats."
+    specs = [
+        dg.AssetSpec(
+            stats_key, deps=[keys.SPLITS], description="Exact stats of the training episodes."
+        )
+    ]
+    specs += [dg.AssetSpec(key, deps=[stats_key], description=about) for key in sides.values()]
+    checks = [_check(name, key) for key in sides.values() for name in (TRAINING_STATS, _COVERAGE)]
+    checks += [_check(NORMALIZED_ACTIONS, sides[None]), _check(NO_LEAKAGE, sides[None])]
+
+    # One step, because the stats and the folders that carry them must change together.
+    @dg.multi_asset(
+        name=keys.step_name(dg.AssetKey(["training", embodiment])),
+        specs=[spec.replace_attributes(skippable=True, group_name="training") for spec in specs],
+        check_specs=checks,
+        can_subset=True,
+        required_resource_keys=PROJECT,
+    )
+    def training(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        project = project_of(context)
+        with failing_plainly():
+            result = make_training(project, embodiment)
+        failed = [outcome for outcome in result.outcomes if not outcome.passed]
+        built = {stats_key: (project.workspace.stats(embodiment), result.stats)}
+        built |= {
+            key: (project.workspace.training(embodiment, s), result.folders[s])
+            for s, key in sides.items()
+        }
+        for key, (path, summary) in built.items():
+            if key in context.selected_asset_keys and not failed:
+                metadata = {
+                    "path": dg.MetadataValue.path(path),
+                    **summary,
+                    "up_to_date": result.was_current,
+                }
+                yield dg.MaterializeResult(
+                    asset_key=key, metadata=metadata, data_version=dg.DataVersion(result.key)
+                )
+        for check in _check_results(result, sides):
+            if (
+                check.asset_key
+                and dg.AssetCheckKey(check.asset_key, str(check.check_name))
+                in context.selected_asset_check_keys
+            ):
+                yield check
+        if failed:
+            raise dg.Failure(
+                f"{failed[0].check}: {failed[0].detail}", {"exit_code": 1}, allow_retries=False
+            )
+
+    return training
+
+
+def _check_results(
+    result: Trained, sides: dict[str | None, dg.AssetKey]
+) -> Iterator[dg.AssetCheckResult]:
+    for outcome in result.outcomes:
+        yield dg.AssetCheckResult(
+            asset_key=sides[outcome.group],
+            check_name=outcome.check,
+            passed=outcome.passed,
+            description=outcome.detail,
+        )
+    for side, summary in result.folders.items():
+        figures = ("observations_never_conditioned_on", "episodes_without_window")
+        yield dg.AssetCheckResult(
+            asset_key=sides[side],
+            check_name=_COVERAGE,
+            passed=not summary["episodes_without_window"],
+            severity=dg.AssetCheckSeverity.WARN,
+            metadata={name: summary[name] for name in figures},
+        )
+
+
+def videos_asset(embodiment: str, group: str) -> dg.AssetsDefinition:
+    key = dg.AssetKey(["videos", group, embodiment])
+    about = "One video per validation episode."
+
+    @dg.multi_asset(
+        name=keys.step_name(key),
+        specs=[
+            dg.AssetSpec(
+                key,
+                deps=[keys.training(embodiment, group)],
+                group_name="training",
+                description=about,
+            )
+        ],
+        required_resource_keys=PROJECT,
+    )
+    def videos(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        project = project_of(context)
+        with failing_plainly():
+            summary, was_current = make_videos(project, embodiment, group)
+        path = dg.MetadataValue.path(project.workspace.videos(embodiment, group))
+        yield dg.MaterializeResult(metadata={"path": path, **summary, "up_to_date": was_current})
+
+    return videos
+
+
+def frames_asset(embodiment: str) -> dg.AssetsDefinition:
+    key = dg.AssetKey(["frames", embodiment])
+    about = "Every frame, decoded at training size, for WindowDataset to map."
+
+    @dg.multi_asset(
+        name=keys.step_name(key),
+        specs=[
+            dg.AssetSpec(
+                key, deps=[keys.merged(embodiment)], group_name="training", description=about
+            )
+        ],
+        required_resource_keys=PROJECT,
+    )
+    def frames(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        def announce(size: str) -> None:
+            context.log.info(size)
+            print(size, flush=True)
+
+        project = project_of(context)
+        with failing_plainly():
+            summary, was_current = make_frame_cache(project, embodiment, announce)
+        path = dg.MetadataValue.path(project.workspace.frames(embodiment))
+        yield dg.MaterializeResult(metadata={"path": path, **summary, "up_to_date": was_current})
+
+    return frames
+
+
+def manifest_asset(deps: Sequence[dg.AssetKey]) -> dg.AssetsDefinition:
+    @dg.asset(key=keys.MANIFEST, deps=deps, group_name="training", required_resource_keys=PROJECT)
+    def manifest(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        """The version, settings and source fingerprints behind the output."""
+        project = project_of(context)
+        with failing_plainly():
+            was_current = write_manifest(project)
+        path = dg.MetadataValue.path(project.workspace.root / "manifest.json")
+        yield dg.MaterializeResult(metadata={"path": path, "up_to_date": was_current})
+
+    return manifest

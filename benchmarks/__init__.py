@@ -1,0 +1,1 @@
+"""Side-by-side measurements. See docs/performance.md."""

@@ -1,0 +1,99 @@
+"""`robomill init`: look at each path, and draft its settings."""
+
+import glob
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from pipeline.cli.direct import looking_at, source_names
+from pipeline.errors import SettingsError
+from pipeline.findings import errors_in, listed
+from pipeline.report.text import counted
+from pipeline.settings.draft import TODO, Draft, settings_text
+from pipeline.sources.episode import ACTION
+from pipeline.sources.formats import find_recordings
+from pipeline.validation.proposals import Candidate, group_into_embodiments
+from pipeline.validation.verdict import Verdict
+
+_ANY_ACTION = (-1e30, 1e30)
+_UNLIKE = ("shape-mismatch", "scale-differs")
+
+
+def write_settings(paths: Sequence[Path], target: Path) -> int:
+    if target.exists():
+        raise SettingsError(f"{target} exists. Move it away, or name another file with -o.")
+    home = target.absolute().parent.resolve()
+    surveyed = {path: _survey(path, home) for given in paths for path in _sources_in(given, home)}
+    candidates = {name: surveyed[path] for name, path in source_names(list(surveyed)).items()}
+    embodiments = group_into_embodiments(candidates)
+    text = settings_text({name: c.draft for name, c in candidates.items()}, embodiments)
+    home.mkdir(parents=True, exist_ok=True)
+    target.write_text(text, encoding="utf-8")
+    print(
+        f"Wrote {target}: {counted(len(candidates), 'source')}, {counted(len(embodiments), 'embodiment')}."
+    )
+    todo = text.count(f"# {TODO}")
+    print(
+        f"Fill in the {counted(todo, 'line')} marked {TODO}, and check" if todo else "Check",
+        end=" ",
+    )
+    print(
+        "any guesses. Then: robomill run"
+        + ("" if target == Path("robomill.yaml") else f" -c {target}")
+    )
+    return 0 if all(candidate.scan.episodes for candidate in candidates.values()) else 1
+
+
+def _sources_in(path: Path, home: Path) -> list[Path]:
+    """A folder is one source if its recordings are alike. Else each of its entries is tried."""
+    path = path.absolute()
+    found = find_recordings(glob.escape(str(path)))
+    if found == [path]:
+        return found
+    if not home.is_relative_to(path.resolve()):
+        with looking_at(path, {"action_range": _ANY_ACTION}) as verdict:
+            is_mixed = any(
+                f.kind.cause == "mismatch" or f.code in _UNLIKE for f in verdict.findings
+            )
+            if not is_mixed and len(verdict.scans[0].formats) == 1:
+                return [path]
+    entries = dict.fromkeys(path / recording.relative_to(path).parts[0] for recording in found)
+    return [source for entry in entries for source in _sources_in(entry, home)]
+
+
+def _look(path: Path, draft: Draft) -> Verdict:
+    with looking_at(
+        path, {"drop": draft.values.get("drop"), "action_range": _ANY_ACTION}
+    ) as verdict:
+        return verdict
+
+
+def _survey(path: Path, home: Path) -> Candidate:
+    draft = Draft()
+    is_near = len(Path(os.path.commonpath([path.resolve(), home])).parts) > 2
+    draft.propose("path", os.path.relpath(path.resolve(), home) if is_near else str(path))
+    verdict = _look(path, draft)
+    scan = verdict.scans[0]
+    absent = Counter(f.feature for f in scan.findings if f.code == "video-missing")
+    if unsaved := [camera for camera, count in absent.items() if count == len(scan.episodes)]:
+        draft.propose("drop", unsaved, "declared, but no episode has its video")
+        verdict = _look(path, draft)
+        scan = verdict.scans[0]
+    draft.remarks.append(f"{', '.join(scan.formats)}, {counted(len(scan.episodes), 'episode')}")
+    codes = {finding.code for finding in scan.findings}
+    if "fps-unknown" in codes:
+        rate = next((note for note in scan.notes if note.endswith(" Hz.")), "")
+        draft.propose("fps", None, f"{TODO}: the recording stores no frame rate. {rate}")
+    if "task-blank" in codes:
+        draft.propose("task", None, "optional: the recording has no task text")
+    for finding in scan.findings:
+        if finding.code == "setting-needed" and (key := re.search(r"`(\w+)`", finding.remedy)):
+            draft.propose(key[1], None, f"{TODO}: {finding.problem}")
+    if damage := [f for f in errors_in(verdict.findings) if f.kind.cause != "settings"]:
+        draft.remarks.append(
+            f"Fails `robomill check`: {listed(dict.fromkeys(f.code for f in damage))}. {damage[0].problem}"
+        )
+    layout = next((episode.layout for episode in scan.episodes if episode.layout), None)
+    return Candidate(draft, scan, layout, scan.moments_of(ACTION))

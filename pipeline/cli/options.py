@@ -1,0 +1,55 @@
+"""Flags that stand in for a source's settings in the commands that take no settings file."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+EXISTING = click.Path(exists=True, path_type=Path)
+NEW = click.Path(path_type=Path)
+
+config_option = click.option(
+    "-c", "--config", type=NEW, help="Settings file. Default: ROBOMILL_CONFIG, else robomill.yaml."
+)
+
+
+def _pairs(_: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in value for value in values):
+        raise click.BadParameter(f"write it as {option.metavar}")
+    return dict(value.split("=", 1) for value in values)
+
+
+def _many(flag: str, metavar: str, text: str, name: str | None = None) -> Any:
+    callback = _pairs if "=" in metavar else None
+    names = (flag, name) if name else (flag,)
+    return click.option(
+        *names, multiple=True, metavar=metavar, callback=callback, help=f"{text} Repeatable."
+    )
+
+
+_SOURCE_OPTIONS = (
+    click.option(
+        "--action-range",
+        type=(float, float),
+        metavar="LO HI",
+        help="Allowed actions. Default: -1 1.",
+    ),
+    click.option("--fps", type=float, help="Frame rate, where the format stores none."),
+    click.option("--task", help="Task text for every episode."),
+    _many("--state", "KEY", "Part of the state."),
+    _many("--action", "KEY", "Part of the action."),
+    _many("--camera", "NAME=KEY", "Use only these cameras.", "cameras"),
+    _many("--rename", "OLD=NEW", "Rename a column or camera."),
+    _many("--drop", "KEY", "Leave a column or camera out."),
+    click.option("--retime", is_flag=True, help="Derive times from frame numbers."),
+    _many("--set", "KEY=VALUE", "Any other setting of a source, as YAML.", "others"),
+)
+
+
+def source_options(command: Command) -> Command:
+    for option in reversed(_SOURCE_OPTIONS):
+        command = option(command)
+    return command

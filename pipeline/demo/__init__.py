@@ -1,0 +1,1 @@
+"""Generated recordings for `robomill demo`."""
