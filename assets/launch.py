@@ -1,20 +1,23 @@
 """Materialize every asset, for `robomill run`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
 from assets.build import build_job
+from assets.history import pooled_sqlite
 from pipeline.stages.outcome import RunOutcome
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
-def run_everything(path: Path, on_cluster: bool) -> RunOutcome:
+def run_everything(path: Path, on_cluster: bool, when_ready: Callable[[], None]) -> RunOutcome:
     """Run in the instance that DAGSTER_HOME names, so that the UI's history shows it."""
     job = build_job(str(path))
-    with dg.DagsterInstance.get() as instance:
+    with pooled_sqlite(), dg.DagsterInstance.get() as instance:
+        when_ready()
         if on_cluster:
             portable = dg.build_reconstructable_job("assets.build", "build_job", (str(path),))
             result: Any = dg.execute_job(portable, instance, run_config=_QUIET)

@@ -1,11 +1,13 @@
 """Spread work over the cores, with a progress bar once it takes a while."""
 
+import gc
 import multiprocessing
 import os
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from tqdm import tqdm
@@ -14,7 +16,12 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_WORKERS = 16
-_WORKER_START_SECONDS = 1.0
+_WORKER_START_SECONDS = 0.5
+
+
+def collect_rarely() -> None:
+    """Python's collector otherwise walks the whole heap again and again, to find almost nothing."""
+    gc.set_threshold(100_000, 20, 100)
 
 
 def worker_count() -> int:
@@ -48,9 +55,12 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], label: str
         pool.shutdown(cancel_futures=True)
 
 
-def in_processes(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
-    """For work in Python itself. Workers are started only once they would pay for themselves."""
-    return _collect(_here_then_elsewhere(work, items), label, len(items))
+def in_processes(work: Callable[[Item], None], items: Sequence[Item], label: str) -> None:
+    """For work in Python itself that saves its own result.
+
+    Workers are started only once they would pay for themselves.
+    """
+    _collect(_here_then_elsewhere(work, items), label, len(items))
 
 
 def _collect(results: Iterator[Result], label: str, total: int) -> list[Result]:
@@ -62,7 +72,7 @@ def _collect(results: Iterator[Result], label: str, total: int) -> list[Result]:
     return collected
 
 
-def _here_then_elsewhere(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def _here_then_elsewhere(work: Callable[[Item], None], items: Sequence[Item]) -> Iterator[None]:
     workers = 1 if multiprocessing.current_process().daemon else worker_count()
     started = time.monotonic()
     for done, item in enumerate(items, 1):
@@ -70,8 +80,23 @@ def _here_then_elsewhere(work: Callable[[Item], Result], items: Sequence[Item]) 
         spent = time.monotonic() - started
         saving = spent / done * (len(items) - done) * (1 - 1 / workers)
         if spent > 0.3 and saving > _WORKER_START_SECONDS and len(items) - done > 1:
-            import loky
-
-            pool = loky.get_reusable_executor(workers, timeout=3)
-            yield from pool.map(work, items[done:])
+            yield from _with_workers(work, deque(items[done:]), workers)
             return
+
+
+def _with_workers(
+    work: Callable[[Item], None], waiting: deque[Item], workers: int
+) -> Iterator[None]:
+    """This process keeps working, so that one worker fewer has to start."""
+    import loky
+
+    pool = loky.get_reusable_executor(workers - 1, timeout=5, initializer=collect_rarely)
+    sent: list[Future[None]] = []
+    while waiting:
+        for future in [future for future in sent if future.done()]:
+            sent.remove(future)
+            yield future.result()
+        while len(waiting) > 1 and len(sent) < 2 * (workers - 1):
+            sent.append(pool.submit(work, waiting.popleft()))
+        yield work(waiting.popleft())
+    yield from (future.result() for future in sent)

@@ -1,5 +1,7 @@
 """The commands and their flags. Each imports its code only when it runs, so help is instant."""
 
+import gc
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -142,6 +144,15 @@ def repair(path: Path, output: Path | None, **flags: Any) -> int:
     from pipeline.cli.repair import repair_path
 
     return repair_path(path, output, flags)
+
+
+def command() -> int:
+    """The entry point: `main`, in a process that is tuned for one short job."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, and none is used.
+    gc.set_threshold(100_000, 20, 100)
+    exit_code = main()
+    gc.freeze()  # Spares the last collection, which takes Dagster's heap half a second.
+    return exit_code
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -14,6 +14,7 @@ from pipeline.output.workspace import waiting_lock
 from pipeline.report.text import counted, printable, report_text
 from pipeline.settings import find_settings_file, load_settings
 from pipeline.stages.finish import prune
+from pipeline.stages.head_start import head_start
 from pipeline.stages.outcome import RunOutcome
 from pipeline.stages.project import Project
 
@@ -56,8 +57,9 @@ def run_project(config: Path | None) -> int:
     path, project = _prepare(config)
     # Also keeps two first runs from setting up Dagster's databases at once.
     with waiting_lock(project.workspace.state / "command.lock"):
-        launch = importlib.import_module("assets.launch")
-        outcome: RunOutcome = launch.run_everything(path, project.settings.cluster is not None)
+        with head_start(project) as stop:
+            launch = importlib.import_module("assets.launch")
+            outcome: RunOutcome = launch.run_everything(path, bool(project.settings.cluster), stop)
         if "validation_report" in outcome.assets:
             report = json.loads((project.report / "report.json").read_bytes())
             print(report_text(report, with_notes=False))

@@ -6,7 +6,6 @@ from typing import Any
 
 import h5py
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.demo.scene import JOINTS, reach
@@ -14,7 +13,7 @@ from pipeline.errors import SettingsError
 from pipeline.output.folder import read_stamp, staging, stamp, swap_in
 from pipeline.output.records import replacing
 from pipeline.settings.schema import Video
-from pipeline.sources.columns import to_column
+from pipeline.sources.columns import table_of, to_column
 from pipeline.sources.files import is_clutter
 from pipeline.video.encode import encode_pictures
 
@@ -86,7 +85,7 @@ def _write_session(root: Path, seeds: range, front_name: str, damaged: int | Non
             "task_index": np.full_like(frames, task),
         }
         name = f"episode_{number:06d}"
-        table = pa.table({key: to_column(values) for key, values in columns.items()})
+        table = table_of({key: to_column(values) for key, values in columns.items()})
         pq.write_table(table, root / f"data/chunk-000/{name}.parquet")
         for camera, pictures in zip(cameras, (motion.front, motion.wrist), strict=True):
             encode_pictures(pictures, root / f"videos/chunk-000/{camera}/{name}.mp4", _FPS, Video())

@@ -12,6 +12,8 @@ from pipeline.merge.videos import plan_camera, write_videos
 from pipeline.merge.writer import write_dataset
 from pipeline.output.folder import stamp
 from pipeline.settings.schema import Merge
+from pipeline.validation.layout import Layout
+from pipeline.validation.source import SourceEpisode
 from pipeline.validation.verdict import Selection
 
 
@@ -39,7 +41,7 @@ def build_dataset(
             episode.scanned.splits,
             episode.scanned.hash,
             {camera: placements[position] for camera, (placements, _) in plans.items()},
-            _widened_bytes(episode.scanned.row_bytes, episode.layout == layout),
+            episode.scanned.row_bytes + _widening(episode, layout),
         )
         for position, episode in enumerate(selection.episodes)
     ]
@@ -60,6 +62,8 @@ def build_dataset(
     return findings
 
 
-def _widened_bytes(row_bytes: int, is_unchanged: bool) -> int:
+def _widening(episode: SourceEpisode, layout: Layout) -> int:
     """Columns may be stored wider than their source had them, as float32 beside float64."""
-    return row_bytes if is_unchanged else 2 * row_bytes
+    if episode.layout is None or episode.layout == layout:
+        return 0
+    return episode.scanned.length * (layout.number_bytes - episode.layout.number_bytes)

@@ -104,14 +104,17 @@ def _close_all(readers: dict[str, FrameReader]) -> None:
         reader.close()
 
 
-def pending_clips(episodes: Sequence[EpisodeClips], most: int | None = None) -> list[ClipBatch]:
+def pending_clips(
+    episodes: Sequence[EpisodeClips], most_encoded: int | None = None
+) -> list[ClipBatch]:
     todo = [
         episode for episode in episodes if episode.cameras and not episode.samples_file.exists()
     ]
     batches = []
     for _, group in itertools.groupby(todo, lambda episode: episode.batch.result_file):
         members = tuple(group)
-        size = most or len(members)
+        is_encoded = len(members[0].scanned.copied) < len(members[0].cameras)
+        size = most_encoded if most_encoded and is_encoded else len(members)
         batches += [ClipBatch(members[at : at + size]) for at in range(0, len(members), size)]
     return batches
 

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from pipeline.merge.plan import FILES_PER_CHUNK, Placement
 from pipeline.merge.videos import video_name
 from pipeline.settings.schema import Merge
-from pipeline.sources.columns import text_column, to_column
+from pipeline.sources.columns import table_of, text_column, to_column
 from pipeline.sources.lerobot.metadata import DATA_PATH, VIDEO_PATH
 from pipeline.validation.layout import Column, Layout, View
 from pipeline.video.index import read_index
@@ -52,13 +52,11 @@ class Contents:
         return list(dict.fromkeys(task for episode in self.episodes for task in episode.tasks))
 
 
-def texts(values: Sequence[str]) -> pa.Array:
-    return text_column(list(values), np.arange(len(values), dtype=np.int32))
-
-
 def _text_lists(lists: Sequence[Sequence[str]]) -> pa.Array:
     offsets = to_column(np.cumsum([0, *map(len, lists)], dtype=np.int32))
-    return pa.ListArray.from_arrays(offsets, texts([text for items in lists for text in items]))
+    return pa.ListArray.from_arrays(
+        offsets, text_column([text for items in lists for text in items])
+    )
 
 
 def episode_columns(
@@ -89,7 +87,7 @@ def episode_columns(
     for key in ("tasks", "source_splits"):
         columns[key] = _text_lists([getattr(episode, key) for episode in episodes])
     for key in ("source", "source_recording", "episode_hash"):
-        columns[key] = texts([getattr(episode, key) for episode in episodes])
+        columns[key] = text_column([getattr(episode, key) for episode in episodes])
     return columns
 
 
@@ -107,10 +105,10 @@ def write_tasks(folder: Path, tasks: Mapping[int, str]) -> None:
         for name, kind, dtype in fields
     ]
     pandas = json.dumps({"index_columns": ["task"], "column_indexes": [], "columns": columns})
-    table = pa.table(
+    table = table_of(
         {
             "task_index": to_column(np.array(list(tasks), np.int64)),
-            "task": texts(list(tasks.values())),
+            "task": text_column(list(tasks.values())),
         }
     )
     pq.write_table(table.replace_schema_metadata({"pandas": pandas}), folder / "meta/tasks.parquet")

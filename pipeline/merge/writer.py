@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -16,18 +17,18 @@ from numpy.typing import NDArray
 from pipeline.merge import meta
 from pipeline.merge.meta import INDEX_COLUMNS, Contents, OutputEpisode
 from pipeline.merge.plan import FILES_PER_CHUNK, plan_runs
-from pipeline.parallel import progress
-from pipeline.sources.columns import is_numeric, shape_and_type, to_column, to_numpy
+from pipeline.parallel import in_threads, progress
+from pipeline.sources.columns import is_numeric, shape_and_type, table_of, to_column, to_numpy
 from pipeline.sources.episode import TASK
 from pipeline.sources.lerobot.metadata import DATA_PATH
 from pipeline.stats.cameras import Histogram
 from pipeline.stats.exact import STAT_NAMES, ExactStats, Stats, per_episode
 
-# One episode's columns, with its task as text, and a sample of each camera's pictures.
+# One episode's columns, with its tasks as text if it has several, and a sample of each camera.
 EpisodeData = tuple[pa.RecordBatch, Mapping[str, Histogram]]
 
-_BLOCK_BYTES = 4_000_000
-_STATS_BUDGET_BYTES = 96_000_000
+_BLOCK_BYTES = 10_000_000
+_STATS_BUDGET_BYTES = 192_000_000
 _INDEX_BYTES_PER_ROW = 40
 _PARQUET_BYTES_PER_COLUMN = 600
 
@@ -75,10 +76,13 @@ class _BackgroundWriter:
         if self._pending:
             self._pending.result()
         if self._writer is None:
-            # Dictionaries and page statistics cost time and gain nothing on measured floats.
+            # Dictionaries and page statistics cost time, and gain nothing on vectors.
             plain = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
             self._writer = pq.ParquetWriter(
-                self._path, table.schema, use_dictionary=plain, write_statistics=plain
+                self._path,
+                table.schema,
+                use_dictionary=[name for name in plain if name != "index"],
+                write_statistics=plain,
             )
         self._pending = self._thread.submit(self._writer.write_table, table, len(table))
 
@@ -105,7 +109,11 @@ class _Blocks:
             contextlib.closing(_BackgroundWriter(folder / meta.SAMPLES_FILE))
         )
         columns = contents.layout.columns | INDEX_COLUMNS
-        widths = {key: int(np.prod(c.shape)) for key, c in columns.items() if c.dtype != "string"}
+        widths = {
+            key: math.prod(column.shape) * (1 if column.dtype == "float32" else 2)
+            for key, column in columns.items()
+            if column.dtype != "string"
+        }
         share = _STATS_BUDGET_BYTES // sum(widths.values())
         self._columns = {
             key: ExactStats(folder, share * w) for key, w in widths.items() if wants_stats
@@ -122,19 +130,21 @@ class _Blocks:
         }
         columns |= self._numbering(block, episodes, lengths)
         table = meta.episode_columns(episodes, self._episode, self._row, data_file, layout.fps)
-        for key, column in columns.items():
-            if is_numeric(column.type):
-                table |= self._column_stats(key, to_numpy(column), lengths)
+        numeric = [key for key, column in columns.items() if is_numeric(column.type)]
+        for stats in in_threads(
+            lambda key: self._column_stats(key, to_numpy(columns[key]), lengths), numeric, "Stats"
+        ):
+            table |= stats
         for camera in layout.cameras:
             table |= self._camera_stats(camera, [samples[camera] for _, samples in block])
-        self._episodes.write(pa.table(table))
+        self._episodes.write(table_of(table))
         if layout.cameras:
             self._samples.write(
-                pa.table({c: _packed([s[c] for _, s in block]) for c in layout.cameras})
+                table_of({c: _packed([s[c] for _, s in block]) for c in layout.cameras})
             )
         self._episode += len(block)
         self._row += int(lengths.sum())
-        return pa.table({key: _as_stored(column) for key, column in columns.items()})
+        return table_of({key: _as_stored(column) for key, column in columns.items()})
 
     def _numbering(
         self,
@@ -164,9 +174,8 @@ class _Blocks:
     ) -> dict[str, pa.Array]:
         # As in LeRobot, a feature with several axes is reduced to its last.
         flat = values.reshape(-1, values.shape[-1] if values.ndim > 1 else 1)
-        if key in self._columns:
-            self._columns[key].add(flat)
-        stats: dict[str, NDArray[Any]] = per_episode(flat, lengths * (len(flat) // len(values)))
+        describe = self._columns[key].add_episodes if key in self._columns else per_episode
+        stats: dict[str, NDArray[Any]] = describe(flat, lengths * (len(flat) // len(values)))
         stats["count"] = lengths[:, None]
         return {f"stats/{key}/{name}": _lists(stats[name]) for name in STAT_NAMES}
 
@@ -177,9 +186,8 @@ class _Blocks:
         return {f"stats/{camera}/{n}": _lists(np.array([s[n] for s in each])) for n in STAT_NAMES}
 
     def stats(self) -> dict[str, Stats]:
-        stats = {
-            key: column.result() | {"count": [self._row]} for key, column in self._columns.items()
-        }
+        results = in_threads(ExactStats.result, list(self._columns.values()), "Quantiles")
+        stats = {k: r | {"count": [self._row]} for k, r in zip(self._columns, results, strict=True)}
         views = self._contents.layout.cameras
         return stats | {key: total.stats(views[key].depth) for key, total in self._cameras.items()}
 

@@ -33,6 +33,10 @@ class Workspace:
         return self.state / "scratch"
 
     @property
+    def lock_file(self) -> Path:
+        return self.state / "lock"
+
+    @property
     def report(self) -> Path:
         return self.root / "report"
 
@@ -69,7 +73,7 @@ class Workspace:
     def locked(self) -> Iterator[None]:
         """Wait for other runs, then clear away what a killed one left."""
         self.claim()
-        with waiting_lock(self.state / "lock"):
+        with waiting_lock(self.lock_file):
             shutil.rmtree(self.scratch, ignore_errors=True)
             yield
 

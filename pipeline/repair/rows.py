@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from pipeline.findings import Unreadable
 from pipeline.repair.footer import restore_footer
-from pipeline.sources.columns import to_column
+from pipeline.sources.columns import table_of, to_column
 from pipeline.sources.lerobot.datafile import DataFile
 from pipeline.sources.lerobot.metadata import Metadata, open_parquet
 
@@ -82,7 +82,7 @@ def _one_row(metadata: Metadata, names: list[str]) -> pa.Table:
             row[key] = to_column(
                 np.zeros((1, *(size or 1 for size in feature.shape or ())), feature.dtype)
             )
-    return pa.table(row)
+    return table_of(row)
 
 
 def write_rows(
@@ -100,7 +100,7 @@ def write_rows(
                 columns["frame_index"] = to_column(frames)
             if task is not None:
                 columns["task_index"] = to_column(np.full_like(frames, task))
-            table = pa.table(columns)
+            table = table_of(columns)
             writer = writer or stack.enter_context(pq.ParquetWriter(target, table.schema))
             writer.write_table(table)
             done += len(batch)

@@ -3,6 +3,8 @@
 One number a frame is a plain column; more are nested fixed-size lists.
 """
 
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,9 @@ from numpy.typing import NDArray
 
 MAX_VALUES_PER_FRAME = 65_536
 MAX_AXES = 5  # The most that LeRobot has a column type for.
+
+_DTYPES = {pa.from_numpy_dtype(np.dtype(code)).id: np.dtype(code) for code in "?bBhHiIqQefd"}
+_DTYPE_NAMES = {kind: dtype.name for kind, dtype in _DTYPES.items()}
 
 
 def to_column(values: NDArray[Any]) -> pa.Array:
@@ -25,65 +30,91 @@ def to_column(values: NDArray[Any]) -> pa.Array:
     return column
 
 
-def text_column(texts: list[str], choices: NDArray[Any]) -> pa.Array:
-    """Return `texts[choice]` for each choice."""
+def _texts(offsets: NDArray[Any], data: bytes) -> pa.Array:
+    if len(data) >= 2**31:
+        raise ValueError("a column of text exceeds 2 GB")
+    buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+
+def text_column(texts: Sequence[str], choices: NDArray[Any] | None = None) -> pa.Array:
+    """Return the texts, or `texts[choice]` for each choice."""
     encoded = [text.encode(errors="replace") for text in texts]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.string(), len(texts), buffers).take(to_column(choices))
+    if choices is not None:
+        encoded = [encoded[choice] for choice in choices.tolist()]
+    return _texts(np.cumsum([0, *map(len, encoded)]), b"".join(encoded))
 
 
 def repeated_text(text: str, count: int) -> pa.Array:
-    return text_column([text], np.zeros(count, np.int32))
+    encoded = text.encode(errors="replace")
+    return _texts(np.arange(count + 1) * len(encoded), encoded * count)
+
+
+def distinct_texts(column: pa.Array | pa.ChunkedArray) -> list[str]:
+    """In order of first appearance. Mostly there is one, which a single comparison shows."""
+    column = one_piece(column)
+    if column.slice(1).equals(column.slice(0, len(column) - 1)):
+        return [column[0].as_py()]
+    return list(dict.fromkeys(column.to_pylist()))
+
+
+def table_of(columns: Mapping[str, pa.Array | pa.ChunkedArray]) -> pa.Table:
+    """pa.table would import pandas to see whether this is a data frame."""
+    return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+
+def one_piece(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(column, pa.ChunkedArray):
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return column
 
 
 def shape_and_type(kind: pa.DataType) -> tuple[tuple[int, ...], pa.DataType]:
     shape = []
-    while pa.types.is_fixed_size_list(kind):
+    while isinstance(kind, pa.FixedSizeListType):
         shape.append(kind.list_size)
         kind = kind.value_type
     return tuple(shape), kind
 
 
 def is_numeric(kind: pa.DataType) -> bool:
-    _, leaf = shape_and_type(kind)
-    return bool(pa.types.is_floating(leaf) or pa.types.is_integer(leaf) or leaf == pa.bool_())
+    return shape_and_type(kind)[1].id in _DTYPES
 
 
 def dtype_name(leaf: pa.DataType) -> str:
-    names = {"halffloat": "float16", "float": "float32", "double": "float64"}
-    return names.get(str(leaf), str(leaf))
+    return _DTYPE_NAMES.get(leaf.id) or str(leaf)
 
 
 def to_numpy(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
-    """Return a numeric column without nulls as (frames, *shape)."""
-    if isinstance(column, pa.ChunkedArray):
-        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    """Return a numeric column without nulls as (frames, *shape), without copying it."""
+    column = one_piece(column)
     shape = [len(column)]
+    start, count = column.offset, len(column)
     while isinstance(column, pa.FixedSizeListArray):
-        width = column.type.list_size
-        shape.append(width)
-        column = column.values.slice(column.offset * width, len(column) * width)
-    dtype = np.dtype(dtype_name(column.type))
-    data = column.buffers()[1] or b""
+        shape.append(column.type.list_size)
+        column = column.values
+        start, count = start * shape[-1] + column.offset, count * shape[-1]
+    dtype = _DTYPES[column.type.id]
+    data = column.buffers()[1] if count else b""
     if dtype.kind == "b":
-        bits = np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")
-        return bits[column.offset : column.offset + len(column)].view(bool).reshape(shape)
-    return np.frombuffer(data, dtype, len(column), column.offset * dtype.itemsize).reshape(shape)
+        packed = np.frombuffer(data, np.uint8)[start // 8 : (start + count) // 8 + 1]
+        bits = np.unpackbits(packed, bitorder="little")
+        return bits[start % 8 :][:count].view(bool).reshape(shape)
+    return np.frombuffer(data, dtype, count, start * dtype.itemsize * bool(count)).reshape(shape)
 
 
 def to_matrix(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
     """Return a numeric column as (frames, values)."""
     values = to_numpy(column)
-    return values.reshape(len(values), int(np.prod(values.shape[1:])))
+    return values.reshape(len(values), math.prod(values.shape[1:]))
 
 
 def why_not_carried(shape: tuple[int, ...], dtype: np.dtype[Any]) -> str | None:
     """Say why per-frame values of this shape and type cannot be a LeRobot column."""
-    if dtype.kind not in "biuf":
+    if dtype.kind not in "biuf" or dtype.itemsize > 8:
         return "it is not numeric"
     if 0 in shape:
         return "it holds no values"
-    if len(shape) > MAX_AXES or np.prod(shape, dtype=float) > MAX_VALUES_PER_FRAME:
+    if len(shape) > MAX_AXES or math.prod(shape) > MAX_VALUES_PER_FRAME:
         return f"its shape {shape} exceeds {MAX_AXES} axes or {MAX_VALUES_PER_FRAME:,} values"
     return None

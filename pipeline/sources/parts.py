@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 
 from pipeline.findings import Finding, Unreadable
 from pipeline.settings.schema import ChannelOrder, Orientation
-from pipeline.sources.columns import text_column, to_column, why_not_carried
+from pipeline.sources.columns import (
+    repeated_text,
+    table_of,
+    text_column,
+    to_column,
+    why_not_carried,
+)
 from pipeline.sources.episode import MAX_EPISODE_FRAMES, TASK, Camera, Episode, Recording
 from pipeline.sources.pictures import frames_of, is_picture
 from pipeline.sources.selection import is_dropped
@@ -108,16 +114,11 @@ class Parts:
         return True
 
     def add_texts(self, key: str, texts: Sequence[str]) -> None:
-        distinct = {text: number for number, text in enumerate(dict.fromkeys(texts))}
-        self.columns[key] = text_column(
-            list(distinct), np.array([distinct[t] for t in texts], np.int32)
-        )
+        self.columns[key] = text_column(texts)
 
     def episode(self, task: str | None = None, **fields: Any) -> Episode:
-        if task is not None and TASK not in self.columns:
-            self.columns[TASK] = text_column([task], np.zeros(self.count, np.int32))
-        self.columns.setdefault(TASK, text_column([""], np.zeros(self.count, np.int32)))
-        rows = pa.table(self.columns)
+        self.columns.setdefault(TASK, repeated_text(task or "", self.count))
+        rows = table_of(self.columns)
         return Episode(
             rows,
             self.cameras,

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from pipeline.findings import Unreadable, listed
 from pipeline.settings import Source
-from pipeline.sources.columns import is_numeric, repeated_text, to_column, to_matrix
+from pipeline.sources.columns import is_numeric, repeated_text, table_of, to_column, to_matrix
 from pipeline.sources.episode import (
     ACTION,
     FRAME_INDEX,
@@ -73,7 +73,7 @@ def select(recording: Recording, episode: Episode) -> Episode:
         out[name] = _in_order(out, name, names.get(name, ()), wanted, notes)
         names[name] = wanted
     names = {name: labels for name, labels in names.items() if labels}
-    return replace(episode, rows=pa.table(out), cameras=cameras, names=names, notes=notes)
+    return replace(episode, rows=table_of(out), cameras=cameras, names=names, notes=notes)
 
 
 def _name_taken(name: str) -> Unreadable:

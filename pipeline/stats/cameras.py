@@ -48,7 +48,9 @@ def sample_clip(reader: FrameReader, clip: Clip) -> Histogram:
     wanted = min(len(keys), _MOST_FRAMES, max(1, _PIXELS_PER_EPISODE // (height * width)))
     chosen = keys[((np.arange(wanted) + 0.5) * len(keys) / wanted).astype(int)]
     step = -(-max(height, width) // _LONGEST_SIDE)
-    pictures = [p[::step, ::step] for frame in chosen for p in reader.pictures(int(frame), 1)]
+    frames = (frame for number in chosen for frame in reader.frames(int(number), 1))
+    size = (max(1, height // step), max(1, width // step))
+    pictures = [reader.to_array(frame, size, blend=False) for frame in frames]
     is_depth = pictures[0].ndim == 2
     channels = np.stack(pictures).reshape(-1, 1 if is_depth else 3).T
     levels = TOP_CODE + 1 if is_depth else 256

@@ -26,6 +26,16 @@ class Moments:
         wide -= mean[:, None]
         return cls(len(values), low, high, mean, np.einsum("ij,ij->i", wide, wide))
 
+    @classmethod
+    def pooled(
+        cls, counts: NDArray[Any], low: Floats, high: Floats, mean: Floats, std: Floats
+    ) -> Self:
+        """Combine parts whose figures are given as (parts, dimensions)."""
+        low, high, weights = low.min(axis=0), high.max(axis=0), counts[:, None]
+        centre = ((weights * mean).sum(axis=0) / counts.sum()).clip(low, high)
+        squares = (weights * (std**2 + (mean - centre) ** 2)).sum(axis=0)
+        return cls(int(counts.sum()), low, high, centre, squares)
+
     def plus(self, other: "Moments | None") -> "Moments":
         if other is None:
             return self

@@ -120,9 +120,10 @@ class WindowDataset:
         for key, normalizer in self.normalizers.items():
             item[key], item[f"{key}_is_pad"] = normalizer.normalize(values[key]), is_pad.copy()
         frames = rows[: self.n_obs_steps] - (self._ends[number] - episode.length)
-        first, count = int(frames[0]), int(frames[-1] - frames[0]) + 1
-        for camera, view in self._data.layout.cameras.items():
-            pictures = self._pictures.read(episode, camera, first, count)[frames - first]
+        views = self._data.layout.cameras.items()
+        for (camera, view), pictures in zip(
+            views, self._pictures.read(episode, frames), strict=True
+        ):
             item[camera] = view.depth.from_codes(pictures)[..., None] if view.depth else pictures
             item[f"{camera}_is_pad"] = is_pad[: self.n_obs_steps].copy()
         return item

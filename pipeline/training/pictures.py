@@ -3,6 +3,7 @@
 import os
 import threading
 from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from pipeline.merge.meta import OutputEpisode
 from pipeline.training.frame_cache import cache_file, first_rows
 from pipeline.training.written import WrittenDataset
 from pipeline.video.decode import FrameReader, Picture
+from pipeline.video.index import Ints
 
 _MOST_OPEN_VIDEOS = 32
 REPLACED = "was replaced by a later run after it was opened. Open it again, or train on a copy."
@@ -26,24 +28,50 @@ def version_of(path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
+class _Decoders:
+    """The open videos and helper threads of one thread in one process."""
+
+    def __init__(self, cameras: int) -> None:
+        self.readers: OrderedDict[Path, FrameReader] = OrderedDict()
+        self.helpers = ThreadPoolExecutor(max(1, cameras - 1))
+
+    def __del__(self) -> None:
+        for reader in self.readers.values():
+            reader.close()
+
+
 class VideoPictures:
     def __init__(self, dataset: WrittenDataset, size: tuple[int, int] | None) -> None:
         self._dataset = dataset
         self._size = size
         self._versions = {path: version_of(path) for path in dataset.folder.glob("videos/*/*/*")}
-        self._open: dict[tuple[int, int], OrderedDict[Path, FrameReader]] = {}
+        self._decoders: dict[tuple[int, int], _Decoders] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_open": {}}
+        return vars(self) | {"_decoders": {}}
 
-    def read(self, episode: OutputEpisode, camera: str, first: int, count: int) -> Picture:
-        clip = self._dataset.clip(episode, camera)
-        reader = self._reader(clip.path)
-        return np.stack(list(reader.pictures(clip.first_frame + first, count, self._size)))
+    def read(self, episode: OutputEpisode, frames: Ints) -> list[Picture]:
+        """Return the given frames of each camera. The cameras are decoded side by side."""
+        owner = (os.getpid(), threading.get_ident())
+        if owner not in self._decoders:
+            self._decoders[owner] = _Decoders(len(episode.videos))
+        decoders = self._decoders[owner]
+        first, count = int(frames[0]), int(frames[-1] - frames[0]) + 1
 
-    def _reader(self, path: Path) -> FrameReader:
-        # A decoder belongs to the process and thread that made it.
-        readers = self._open.setdefault((os.getpid(), threading.get_ident()), OrderedDict())
+        def decode(reader: FrameReader, offset: int) -> Picture:
+            pictures = list(reader.pictures(offset + first, count, self._size))
+            return np.stack([pictures[frame - first] for frame in frames])
+
+        clips = [self._dataset.clip(episode, camera) for camera in episode.videos]
+        jobs = [(self._reader(decoders, clip.path), clip.first_frame) for clip in clips]
+        others = [decoders.helpers.submit(decode, *job) for job in jobs[1:]]
+        try:
+            return [decode(*job) for job in jobs[:1]] + [other.result() for other in others]
+        finally:
+            wait(others)
+
+    def _reader(self, decoders: _Decoders, path: Path) -> FrameReader:
+        readers = decoders.readers
         if path not in readers:
             if version_of(path) != self._versions.get(path):
                 raise GateClosed(f"{self._dataset.folder} {REPLACED}")
@@ -64,11 +92,14 @@ class CachedPictures:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_arrays": {}}
 
-    def read(self, episode: OutputEpisode, camera: str, first: int, count: int) -> Picture:
+    def read(self, episode: OutputEpisode, frames: Ints) -> list[Picture]:
+        rows = self._first_rows[episode.episode_hash] + frames
+        return [self._array(camera)[rows] for camera in episode.videos]
+
+    def _array(self, camera: str) -> Picture:
         if camera not in self._arrays:
             path = cache_file(self._folder, camera)
             if version_of(path) != self._versions.get(path):
                 raise GateClosed(f"{self._folder} {REPLACED}")
             self._arrays[camera] = np.load(path, mmap_mode="r").view(np.ndarray)
-        start = self._first_rows[episode.episode_hash] + first
-        return self._arrays[camera][start : start + count]
+        return self._arrays[camera]

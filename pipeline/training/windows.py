@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from pipeline.merge.plan import plan_runs
 from pipeline.settings.schema import Windows
-from pipeline.sources.columns import to_column
+from pipeline.sources.columns import table_of, to_column
 from pipeline.video.index import Ints
 
 WINDOWS_FILE = "windows.parquet"
@@ -60,7 +60,9 @@ def write_windows(folder: Path, lengths: Ints, settings: Windows) -> Coverage:
             has_any = np.logical_or.reduceat(seen, np.cumsum(part) - part)
             windowless += (run.start + np.flatnonzero(~has_any)).tolist()
             windows[:, :2] += first_row
-            writer.write_table(pa.table([to_column(column) for column in windows.T], schema=schema))
+            writer.write_table(
+                table_of(dict(zip(WINDOW_COLUMNS, map(to_column, windows.T), strict=True)))
+            )
             count += len(windows)
             first_row += len(seen)
     return Coverage(count, unseen, windowless)

@@ -17,7 +17,7 @@ from pipeline.merge.meta import EPISODES_FILE, INDEX_COLUMNS, SAMPLES_FILE, Outp
 from pipeline.merge.plan import FILES_PER_CHUNK, Placement
 from pipeline.merge.videos import video_name
 from pipeline.merge.writer import EpisodeData
-from pipeline.sources.columns import text_column, to_numpy
+from pipeline.sources.columns import one_piece, text_column, to_numpy
 from pipeline.sources.episode import TASK
 from pipeline.sources.files import visible
 from pipeline.sources.lerobot.metadata import Info
@@ -66,11 +66,13 @@ class WrittenDataset:
 
     @cached_property
     def _bytes_per_row(self) -> int:
-        columns = self.layout.columns.values()
-        return sum(
-            64 if c.dtype == "string" else int(np.prod(c.shape)) * np.dtype(c.dtype).itemsize
-            for c in columns
-        )
+        """Text is of unknown length, so it is reckoned by the widest row group."""
+        widest = 0.0
+        if any(column.dtype == "string" for column in self.layout.columns.values()):
+            for layout in map(pq.read_metadata, self.folder.glob("data/*/*.parquet")):
+                groups = map(layout.row_group, range(layout.num_row_groups))
+                widest = max(widest, *(group.total_byte_size / group.num_rows for group in groups))
+        return max(self.layout.number_bytes, int(widest))
 
     def _episode(self, row: dict[str, Any]) -> OutputEpisode:
         videos = {
@@ -107,7 +109,7 @@ class WrittenDataset:
                 for group in range(file.num_row_groups):
                     table = file.read_row_group(group, [*keys, "episode_index"])
                     stop = int(to_numpy(table["episode_index"])[-1]) + 1
-                    columns = {key: plain_column(key, table[key].combine_chunks()) for key in keys}
+                    columns = {key: plain_column(key, one_piece(table[key])) for key in keys}
                     yield range(first, stop), columns
                     first = stop
 
@@ -122,13 +124,17 @@ class WrittenDataset:
         wanted = set(chosen)
         with contextlib.closing(self._samples()) as samples:
             for numbers, columns in self.blocks([*self.layout.columns, "task_index"]):
-                columns[TASK] = text_column(self.tasks, to_numpy(columns.pop("task_index")))
-                rows, start = pa.record_batch(columns), 0
+                tasks = to_numpy(columns.pop("task_index"))
+                rows, start = pa.RecordBatch.from_arrays(list(columns.values()), list(columns)), 0
                 for number, histograms in zip(numbers, samples, strict=False):
-                    length = self.episodes[number].length
+                    episode = self.episodes[number]
                     if number in wanted:
-                        yield rows.slice(start, length), histograms
-                    start += length
+                        own = rows.slice(start, episode.length)
+                        if len(episode.tasks) > 1:
+                            texts = [self.tasks[n] for n in tasks[start : start + episode.length]]
+                            own = own.append_column(TASK, text_column(texts))
+                        yield own, histograms
+                    start += episode.length
 
     def _samples(self) -> Generator[dict[str, Histogram], None, None]:
         if not self.layout.cameras:

@@ -10,18 +10,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from pipeline.findings import Finding
 from pipeline.output.records import replacing, save
-from pipeline.sources.columns import is_numeric, to_matrix
-from pipeline.sources.episode import ACTION, STATE, TASK, Packets, Recording
+from pipeline.sources.columns import distinct_texts
+from pipeline.sources.episode import TASK, Packets, Recording
 from pipeline.sources.formats import open_recording
 from pipeline.sources.locate import Found
-from pipeline.stats.moments import Moments
 from pipeline.validation.episode import Examined, Recipe, as_findings, examine
 from pipeline.validation.layout import Layout, layout_of
+from pipeline.validation.spreads import Spread, Spreads
 from pipeline.video.join import Clip
 
 _BATCH_BYTES = 48_000_000
@@ -53,19 +52,6 @@ class Scanned:
     slot: int = 0  # Its place in the file of rows for that layout.
     row_bytes: int = 0
     copied: dict[str, Clip] = field(default_factory=dict)  # Other cameras are encoded.
-
-
-@dataclass(frozen=True)
-class Spread:
-    count: int
-    min: list[float]
-    max: list[float]
-    mean: list[float]
-    squares: list[float]
-
-    @property
-    def moments(self) -> Moments:
-        return Moments(self.count, *map(np.array, (self.min, self.max, self.mean, self.squares)))
 
 
 @dataclass
@@ -142,7 +128,7 @@ class Batch:
     def run(self) -> None:
         result = BatchResult()
         keys: set[str] = set()
-        moments: dict[tuple[str, int], Moments] = {}
+        spreads = Spreads()
         with contextlib.ExitStack() as stack:
             writers: dict[int, Any] = {}
             for position, number, examined in self._examined():
@@ -166,12 +152,10 @@ class Batch:
                 result.fps = result.fps or (examined.as_read.fps if examined.as_read else None)
                 result.has_timestamps &= examined.has_timestamps
                 keys |= examined.keys
-                _add_moments(moments, examined)
+                spreads.add(examined)
         result.keys = sorted(keys)
         result.findings = list(dict.fromkeys(result.findings))
-        for (key, width), m in moments.items():
-            figures = (part.tolist() for part in (m.min, m.max, m.mean, np.nan_to_num(m.squares)))
-            result.spreads.setdefault(key, {})[width] = Spread(m.count, *figures)
+        result.spreads = spreads.result()
         save(self.result_file, result)
 
     def _examined(self) -> Iterator[tuple[int, int | None, Examined]]:
@@ -201,7 +185,7 @@ def _summarise(position: int, examined: Examined, layouts: list[Layout]) -> Scan
         return Scanned(position)
     rows = (ready or read).rows
     spans = {name: c.clip for name, c in read.cameras.items() if isinstance(c, Packets)}
-    tasks = tuple(rows[TASK].unique().to_pylist())
+    tasks = tuple(distinct_texts(rows[TASK]))
     if ready is None:
         return Scanned(position, len(rows), tasks, tuple(read.splits), spans)
     layout = layout_of(ready)
@@ -223,18 +207,11 @@ def _summarise(position: int, examined: Examined, layouts: list[Layout]) -> Scan
         examined.hash,
         slot,
         0,
-        rows.nbytes,
+        _stored_bytes(rows, layout),
         copied,
     )
 
 
-def _add_moments(moments: dict[tuple[str, int], Moments], examined: Examined) -> None:
-    rows = examined.as_read.rows if examined.as_read else None
-    for key in (ACTION, STATE):
-        if rows is not None and key in rows.column_names and is_numeric(rows[key].type):
-            values = to_matrix(rows[key])
-            if examined.ready is None:
-                values = values[np.isfinite(values).all(axis=1)]
-            if len(values):
-                place = (key, values.shape[1])
-                moments[place] = Moments.of(values).plus(moments.get(place))
+def _stored_bytes(rows: pa.Table, layout: Layout) -> int:
+    texts = sum(rows[key].nbytes for key, c in layout.columns.items() if c.dtype == "string")
+    return int(texts + len(rows) * layout.number_bytes)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from pipeline.findings import Finding, Unreadable, errors_in
 from pipeline.settings.schema import Embodiment, Source, Video
+from pipeline.sources.columns import distinct_texts
 from pipeline.sources.conform import conform, trim
 from pipeline.sources.episode import FRAME_INDEX, TASK, TIMESTAMP, Episode, Recording
 from pipeline.sources.formats import missing_extra
@@ -79,7 +80,7 @@ def _examine(recording: Recording, position: int, recipe: Recipe, result: Examin
         findings += picture_faults(replace(episode, cameras=cameras))
     if errors_in(findings):
         return
-    if not all(any(map(str.isalnum, task)) for task in episode.rows[TASK].unique().to_pylist()):
+    if not all(any(map(str.isalnum, task)) for task in distinct_texts(episode.rows[TASK])):
         findings.append(Finding("task-blank", "The task text is blank.", "State one with `task`."))
     numbering = {TIMESTAMP, FRAME_INDEX} & set(episode.rows.column_names)
     episode = _without_idle_ends(

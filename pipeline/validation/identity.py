@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from pipeline.sources.columns import is_numeric, to_numpy
+from pipeline.sources.columns import distinct_texts, is_numeric, to_numpy
 from pipeline.sources.episode import ACTION, STATE, Camera, Packets
 from pipeline.video.index import read_index
 
@@ -34,11 +34,10 @@ def _digest(texts: Iterable[str]) -> str:
 
 def _column_mark(column: pa.ChunkedArray) -> str:
     if not is_numeric(column.type):
-        distinct = column.unique()
-        return _digest((distinct if len(distinct) == 1 else column).to_pylist())
+        distinct = distinct_texts(column)
+        return _digest(distinct if len(distinct) == 1 else column.to_pylist())
     # As float32, so that a copy stored at another width hashes the same.
-    with np.errstate(over="ignore"):
-        return xxhash.xxh3_64_hexdigest(np.ascontiguousarray(to_numpy(column), "<f4").data)
+    return xxhash.xxh3_64_hexdigest(np.ascontiguousarray(to_numpy(column), "<f4").data)
 
 
 def _camera_mark(camera: Camera) -> str:

@@ -1,5 +1,6 @@
 """What an episode consists of, and whether two such layouts can share a dataset."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -38,6 +39,12 @@ class Layout:
     fps: float
     columns: dict[str, Column]
     cameras: dict[str, View]
+
+    @property
+    def number_bytes(self) -> int:
+        """What the numeric columns of one row take."""
+        numeric = (column for column in self.columns.values() if column.dtype != "string")
+        return sum(math.prod(c.shape) * np.dtype(c.dtype).itemsize for c in numeric)
 
 
 class Difference(NamedTuple):

@@ -1,6 +1,7 @@
 """Checks of one episode's rows."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,13 @@ def _first_of(
     return problem, (int(frames[0]), int(frames[-1]) + 1)
 
 
+@lru_cache(maxsize=16)
+def _accepted(ranges: Ranges) -> tuple[NDArray[Any], NDArray[Any]]:
+    """A bound such as 0.1 is a little larger once stored as float32."""
+    low, high = np.array(ranges).T
+    return low - _ROUNDING * abs(low), high + _ROUNDING * abs(high)
+
+
 def action_faults(actions: NDArray[Any], ranges: Ranges) -> Iterator[Finding]:
     if len(ranges) not in (1, actions.shape[1]):
         problem = (
@@ -57,11 +65,10 @@ def action_faults(actions: NDArray[Any], ranges: Ranges) -> Iterator[Finding]:
         )
         yield Finding("setting-wrong", problem, "Give one pair, or one per dimension.")
         return
-    low, high = np.array(ranges).T
-    # A bound such as 0.1 is a little larger once stored as float32.
-    inside = (actions >= low - _ROUNDING * abs(low)) & (actions <= high + _ROUNDING * abs(high))
-    if inside.all():
+    low, high = _accepted(ranges)
+    if len(ranges) == 1 and low[0] <= actions.min() and actions.max() <= high[0]:
         return
+    inside = (actions >= low) & (actions <= high)
     finite = np.isfinite(actions)
     if not finite.all():
         problem, frames = _first_of(ACTION, actions, ~finite)
@@ -127,9 +134,21 @@ def moving_stretch(rows: pa.Table, fps: float, ranges: Ranges) -> tuple[int, int
     count, least = len(rows), max(3, round(IDLE_SECONDS * fps))
     if count <= least:
         return 0, count
-    actions = np.array(to_matrix(rows[ACTION]).T, np.float64, order="C")
-    low, high = np.array(ranges).T
-    still = np.maximum(0.01 * np.ptp(actions, axis=1), 1e-4 * (high - low))[:, None]
+    actions = to_matrix(rows[ACTION])
+    low, high = _accepted(ranges)
+    # No threshold below exceeds 1% of the range, so most episodes are settled by four rows.
+    if (
+        (
+            np.abs(actions[[0, -1]] - actions[[least - 1, -least]].astype(float))
+            > 0.01 * (high - low)
+        )
+        .any(axis=1)
+        .all()
+    ):
+        return 0, count
+    actions = np.array(actions.T, np.float64, order="C")
+    spread = np.ptp(actions, axis=1)
+    still = np.maximum(0.01 * spread, 1e-4 * np.minimum(high - low, 10 * spread.max()))[:, None]
     waits = []
     for end in (actions, actions[:, ::-1]):
         is_idle = (np.abs(end[:, :least] - end[:, :1]) <= still).all()

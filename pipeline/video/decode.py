@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from pipeline.findings import Unreadable
 from pipeline.video import depth
+from pipeline.video.convert import convert, rgb_frame
 from pipeline.video.index import read_index
 from pipeline.video.join import Clip
 
@@ -21,18 +21,16 @@ Picture = NDArray[Any]
 class FrameReader:
     """Random access to the frames of one video. Not to be shared between threads."""
 
-    def __init__(self, path: Path, threads: int = 1) -> None:
+    def __init__(self, path: Path) -> None:
         self.index = read_index(path)
         with av.open(str(path)) as container:
             stored = container.streams.video[0].codec_context
-            self.pixel_format = stored.pix_fmt
             decoder = av.CodecContext.create(stored.name, "r")
             decoder.extradata = stored.extradata
         assert isinstance(decoder, av.VideoCodecContext)
-        decoder.thread_count = threads
+        decoder.thread_count = 1
         decoder.options = {"err_detect": "explode"}
         self._decoder = decoder
-        self._converter = VideoReformatter()
         self._file = path.open("rb", buffering=0)
         self._frame_of = np.full(len(self.index.pts), -1)
         self._frame_of[self.index.packets] = np.arange(self.index.frame_count)
@@ -80,18 +78,16 @@ class FrameReader:
             for frame in self._decoder.decode(packet):
                 yield int(self._frame_of[frame.pts]), frame
 
-    def to_array(self, frame: av.VideoFrame, size: tuple[int, int] | None = None) -> Picture:
+    def to_array(
+        self, frame: av.VideoFrame, size: tuple[int, int] | None = None, blend: bool = True
+    ) -> Picture:
         """Return RGB bytes, or the 12-bit codes of a depth video."""
         if frame.format.name == depth.PIXEL_FORMAT:
             plane = frame.planes[0]
             codes = np.frombuffer(bytes(plane), "<u2").reshape(-1, plane.line_size // 2)
             codes = codes[: frame.height, : frame.width]
             return resize_nearest(codes, size) if size else codes
-        height, width = size or (frame.height, frame.width)
-        method = "AREA" if size else "BILINEAR"
-        return self._converter.reformat(
-            frame, width, height, "rgb24", interpolation=method
-        ).to_ndarray()
+        return convert(frame, "rgb24", size, "AREA" if blend else "POINT").to_ndarray()
 
     def pictures(
         self, first: int, count: int, size: tuple[int, int] | None = None
@@ -114,10 +110,8 @@ def resize_nearest(picture: Picture, size: tuple[int, int]) -> Picture:
 
 
 def resize_all(pictures: Iterable[Picture], size: tuple[int, int]) -> Iterator[Picture]:
-    converter = VideoReformatter()
     for picture in pictures:
         if picture.ndim == 2:
             yield resize_nearest(picture, size)
         else:
-            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
-            yield converter.reformat(frame, size[1], size[0], interpolation="AREA").to_ndarray()
+            yield convert(rgb_frame(picture), "rgb24", size).to_ndarray()

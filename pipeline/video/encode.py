@@ -7,10 +7,10 @@ from pathlib import Path
 
 import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
 
 from pipeline.settings.schema import Video
 from pipeline.video import depth
+from pipeline.video.convert import convert, rgb_frame
 from pipeline.video.decode import Picture
 from pipeline.video.join import frame_rate
 
@@ -28,7 +28,7 @@ def _encoder(settings: Video, is_depth: bool) -> tuple[str, dict[str, str]]:
         os.environ.setdefault("SVT_LOG", "1")
         # Faster presets smear sharp detail from one frame into the next.
         return "libsvtav1", options | {"preset": "8"}
-    return "libx264", options | {"bf": "0"}
+    return "libx264", options | {"bf": "0", "preset": "superfast"}
 
 
 def encode_pictures(
@@ -44,7 +44,6 @@ def encode_pictures(
         settings = settings.model_copy(update={"codec": "h264"})
     pixel_format = depth.PIXEL_FORMAT if is_depth else "yuv444p" if is_odd else "yuv420p"
     name, options = _encoder(settings, is_depth)
-    converter = VideoReformatter()
     count = 0
     layout = {"movflags": "faststart"} if faststart else {}
     with av.open(str(target), "w", format="mp4", options=layout) as container:
@@ -53,11 +52,7 @@ def encode_pictures(
         stream.height, stream.width, stream.pix_fmt = height, width, pixel_format
         stream.codec_context.thread_count = 1
         for picture in itertools.chain([first], pictures):
-            if is_depth:
-                frame = _depth_frame(picture)
-            else:
-                frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
-                frame = converter.reformat(frame, format=pixel_format)
+            frame = _depth_frame(picture) if is_depth else convert(rgb_frame(picture), pixel_format)
             frame.pts = count
             container.mux(stream.encode(frame))
             count += 1

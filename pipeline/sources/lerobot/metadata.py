@@ -144,7 +144,8 @@ def _read_metadata(root: Path, fingerprint: str) -> Metadata:
         if info.is_v3
         else _json_lines(root, "meta/episodes.jsonl", findings)
     )
-    entries = [_entry(info, row) for row in rows]
+    cameras = info.keys_of("video")
+    entries = [_entry(info, cameras, row) for row in rows]
     if any(a.number > b.number for a, b in itertools.pairwise(entries)):
         findings.append(_out_of_order("episodes"))
         entries.sort(key=lambda entry: entry.number)
@@ -216,7 +217,7 @@ def _episode_rows(root: Path, findings: list[Finding]) -> Iterator[dict[str, Any
             findings.append(error.finding)
 
 
-def _entry(info: Info, row: dict[str, Any]) -> Entry:
+def _entry(info: Info, cameras: list[str], row: dict[str, Any]) -> Entry:
     if row.get("episode_index") is None or row.get("length") is None:
         problem = "An entry in the list of episodes has no episode_index or no length."
         raise Unreadable("unreadable", problem, _RESTORE, "meta/episodes")
@@ -234,7 +235,7 @@ def _entry(info: Info, row: dict[str, Any]) -> Entry:
             row.get(f"videos/{key}/from_timestamp"),
             row.get(f"videos/{key}/to_timestamp"),
         )
-        for key in info.keys_of("video")
+        for key in cameras
     }
     first, end = row.get("dataset_from_index"), row.get("dataset_to_index")
     tasks = row.get("tasks") or ()

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from pipeline.findings import REPAIR, Finding, Unreadable
 from pipeline.settings import Source
-from pipeline.sources.columns import repeated_text, text_column, to_matrix
+from pipeline.sources.columns import repeated_text, table_of, text_column, to_matrix
 from pipeline.sources.episode import (
     ACTION,
     FRAME_INDEX,
@@ -27,7 +27,7 @@ from pipeline.sources.lerobot.datafile import DataFile
 from pipeline.sources.lerobot.inspection import data_faults, numbering_faults, sharing_faults
 from pipeline.sources.lerobot.metadata import Entry, Metadata, read_metadata
 from pipeline.sources.lerobot.spans import first_frame, index_of, span_faults
-from pipeline.sources.lerobot.values import as_declared, differences, plain_column
+from pipeline.sources.lerobot.values import as_declared, differences, has_nulls, plain_column
 from pipeline.sources.pictures import decode_image, frames_of
 from pipeline.sources.selection import is_dropped
 from pipeline.video.decode import Picture
@@ -59,6 +59,9 @@ class LeRobotRecording(Recording):
         chosen = cameras if source.cameras is None else source.cameras.values()
         self._cameras = [key for key in cameras if key in chosen and not is_dropped(source, key)]
         self._unread_cameras = [key for key in cameras if key not in self._cameras]
+        self._labels = {key: f.labels for key, f in self.info.features.items() if f.labels}
+        # Types that needed no conversion and no remark, and so will not in later episodes.
+        self._plain_types: dict[str, pa.DataType] = {}
         self._file: DataFile | None = None
 
     def close(self) -> None:
@@ -102,16 +105,13 @@ class LeRobotRecording(Recording):
                 cameras[key] = self._camera(key, entry, (start, stop), findings)
             except Unreadable as error:
                 findings.append(self._camera_fault(key, entry, error.finding))
-        labels = {
-            key: self.info.features[key].labels for key in columns if key in self.info.features
-        }
         return Episode(
-            pa.table(columns),
+            table_of(columns),
             cameras,
             self.info.fps,
             state_keys=[STATE] if STATE in columns else [],
             action_keys=[ACTION] if ACTION in columns else [],
-            names={key: names for key, names in labels.items() if names},
+            names=self._labels,
             splits=entry.splits,
             findings=findings,
             notes=notes,
@@ -142,6 +142,9 @@ class LeRobotRecording(Recording):
         columns = {}
         keys = stored.schema.names
         for key, raw in zip(keys, stored.columns, strict=True):
+            if self._plain_types.get(key) == raw.type and not has_nulls(raw):
+                columns[key] = raw
+                continue
             dropped = key not in INDEX_COLUMNS and key not in self.source.named_keys
             dropped = dropped and is_dropped(self.source, key)
             column = None if dropped else plain_column(key, raw)
@@ -149,11 +152,13 @@ class LeRobotRecording(Recording):
                 why = "as `drop` says" if dropped else f"because {raw.type} is no LeRobot tensor"
                 notes.append(f"Dropped {key}, {why}.")
                 unread.append(key)
-            elif key in INDEX_COLUMNS:
-                columns[key] = column
-            else:
-                findings += differences(key, column, self.info.features.get(key))
-                columns[key] = as_declared(column, self.info.features.get(key))
+                continue
+            feature = self.info.features.get(key)
+            remarks = [] if key in INDEX_COLUMNS else list(differences(key, column, feature))
+            findings += remarks
+            columns[key] = as_declared(column, feature) if remarks else column
+            if not remarks and column.type == raw.type:
+                self._plain_types[key] = raw.type
         for key in INDEX_COLUMNS:
             if key not in keys:
                 problem = f"There is no {key} column; it is derived from the order of the rows."
@@ -177,13 +182,15 @@ class LeRobotRecording(Recording):
             return repeated_text(entry.tasks[0] if entry.tasks else "", count)
         indices = to_matrix(numbers)[:, 0]
         used = indices[:1] if (indices == indices[0]).all() else np.unique(indices)
-        choices = used.searchsorted(indices)
         for number in used.tolist():
             if number not in self.meta.tasks:
                 problem = f"task_index {number} names no task; there are {len(self.meta.tasks)}."
                 remedy = "Add the task, state one with `task`, or exclude this episode."
                 findings.append(Finding("task-dangling", problem, remedy, file=entry.data_file))
-        return text_column([self.meta.tasks.get(n, "?") for n in used.tolist()], choices)
+        texts = [self.meta.tasks.get(number, "?") for number in used.tolist()]
+        if len(texts) == 1:
+            return repeated_text(texts[0], count)
+        return text_column(texts, used.searchsorted(indices))
 
     def _camera(
         self, key: str, entry: Entry, rows: tuple[int, int], findings: list[Finding]
@@ -240,7 +247,7 @@ def _numbering_faults(entry: Entry, index: pa.Array | None, count: int) -> Itera
     elif index is not None:
         numbers = to_matrix(index)[:, 0]
         actual = (int(numbers[0]), int(numbers[0]) + count)
-        if (np.diff(numbers) != 1).any():
+        if (numbers != np.arange(*actual)).any():
             problem = "The index column does not count up by one."
             yield Finding("row-range", problem, remedy, file=entry.data_file)
         elif entry.row_range not in (None, actual):

@@ -68,7 +68,7 @@ def _timing_faults(
     index: VideoIndex, span: Span, first: int, length: int, fps: float, skip_times: bool
 ) -> list[Finding]:
     nearby = index.times[max(0, min(first, index.frame_count - length)) :][:length]
-    step = float(np.median(np.diff(nearby))) if len(nearby) > 2 else 1 / fps
+    step = float(np.sort(np.diff(nearby))[len(nearby) // 2 - 1]) if len(nearby) > 2 else 1 / fps
     if abs(step * fps - 1) > 0.03:
         problem = f"The video runs at {1 / max(step, 1e-9):.4g} fps, the metadata says {fps:g}."
         return [Finding("video-rate", problem, f"Correct fps in info.json. {_RETIME}")]

@@ -36,7 +36,10 @@ def plain_column(key: str, column: pa.Array) -> pa.Array | None:
             problem = f"{key} is missing in some rows, or differs in length from row to row."
             raise Unreadable("shape-mismatch", problem, f"Exclude this episode, or `drop` {key}.")
         shape.append(widths[0] if widths else 0)
-        column = column.flatten()
+        if is_fixed:  # As flatten does, without loading Arrow's compute library.
+            column = column.values.slice(column.offset * shape[-1], len(column) * shape[-1])
+        else:
+            column = column.flatten()
     if column.type in (pa.string(), pa.large_string()) and len(column) == count:
         column = column if column.type == pa.string() else column.cast(pa.string())
         return column.fill_null("") if column.null_count else column
@@ -51,6 +54,12 @@ def plain_column(key: str, column: pa.Array) -> pa.Array | None:
         for width in reversed(shape):
             column = pa.FixedSizeListArray.from_arrays(column, width)
     return column
+
+
+def has_nulls(column: pa.Array) -> bool:
+    """For a slice, also true if its neighbours have some."""
+    is_list = isinstance(column, pa.FixedSizeListArray)
+    return bool(column.null_count or (is_list and has_nulls(column.values)))
 
 
 def as_declared(column: pa.Array, feature: Feature | None) -> pa.Array:

@@ -9,6 +9,7 @@ import numpy as np
 from pipeline.findings import Unreadable
 from pipeline.sources.mcap.log import Entry, Log
 from pipeline.sources.pictures import decode_image
+from pipeline.video.convert import convert
 from pipeline.video.decode import Picture
 
 CAMERA_TYPES = ("Image", "RawImage", "CompressedImage", "CompressedVideo")
@@ -38,7 +39,7 @@ def _still(entry: Entry) -> Picture:
     content = entry.content
     if not hasattr(content, "data"):
         raise _unknown(entry.topic, type(content).__name__)
-    if not hasattr(content, "step"):
+    if not (hasattr(content, "step") and hasattr(content, "encoding")):
         form = str(getattr(content, "format", ""))
         if "compressedDepth" in form and not form.startswith("16UC1"):
             raise _unknown(entry.topic, form)
@@ -103,9 +104,9 @@ def pictures(log: Log, topic: str, picks: Sequence[int]) -> Iterator[Picture]:
     given = 0
     for number, item in items:
         if number == picks[given]:
-            yield from [item.to_ndarray(format="rgb24") if is_video else _still(item)] * repeats[
-                number
-            ]
+            yield from [
+                convert(item, "rgb24").to_ndarray() if is_video else _still(item)
+            ] * repeats[number]
             given += repeats[number]
         if given == len(picks) or number > picks[given]:
             break
