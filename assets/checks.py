@@ -22,7 +22,7 @@ _CLAIMS = {
     ACTION_BOUNDS: "Every action is finite and inside its source's action_range.",
     INTEGRITY: "Every file can be read, and every other value is sound.",
 }
-_COLUMNS = ("severity", "code", "source", "episode", "file", "problem", "remedy")
+_COLUMNS = ("severity", "code", "source", "episode", "problem")
 _MOST_ROWS = 100
 
 
@@ -38,7 +38,11 @@ def findings_table(findings: Sequence[Finding]) -> dict[str, Any]:
     errors = len(errors_in(findings))
     metadata: dict[str, Any] = {"errors": errors, "warnings": len(findings) - errors}
     if findings:
-        rows = map(finding_data, findings[:_MOST_ROWS])
+        # One wide column of text: the UI squeezes several into unreadable strips.
+        rows = [
+            finding_data(f) | {"problem": f"{f.file or f.source}: {f.problem} {f.remedy}"}
+            for f in findings[:_MOST_ROWS]
+        ]
         metadata["findings"] = dg.MetadataValue.table(
             [dg.TableRecord({column: row[column] for column in _COLUMNS}) for row in rows],
             dg.TableSchema(

@@ -15,7 +15,7 @@ from pipeline.errors import SettingsError
 from pipeline.settings.schema import Cluster
 from pipeline.stages.merge import pending_encodes
 from pipeline.stages.project import Project
-from pipeline.validation.source import forget_read_errors, pending_batches
+from pipeline.validation.cache import forget_read_errors, pending_batches
 
 _MOST_STEPS = 256  # A step costs seconds to start, so many small batches share one.
 

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import dagster as dg
+from sqlalchemy.exc import DBAPIError
 
 from assets.build import build_job
 from assets.history import pooled_sqlite
+from pipeline.errors import RobomillError
 from pipeline.stages.outcome import RunOutcome
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -15,6 +17,15 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 def run_everything(path: Path, on_cluster: bool, when_ready: Callable[[], None]) -> RunOutcome:
     """Run in the instance that DAGSTER_HOME names, so that the UI's history shows it."""
+    try:
+        return _run(path, on_cluster, when_ready)
+    except DBAPIError as error:
+        raise RobomillError(
+            f"Dagster cannot write its history ({error.orig}). The last good output is in place."
+        ) from None
+
+
+def _run(path: Path, on_cluster: bool, when_ready: Callable[[], None]) -> RunOutcome:
     job = build_job(str(path))
     with pooled_sqlite(), dg.DagsterInstance.get() as instance:
         when_ready()

@@ -7,26 +7,17 @@ import dagster as dg
 
 from assets import keys
 from assets.checks import data_check_results, data_checks
-from assets.project import PROJECT, failing_plainly, project_of
+from assets.project import failing_plainly, project_asset, project_of
 from pipeline.stages.merge import merge
 from pipeline.stages.publish import publish
 
 
 def merged_asset(embodiment: str, deps: Sequence[dg.AssetKey]) -> dg.AssetsDefinition:
     key = keys.merged(embodiment)
-    description = "All sound episodes as one LeRobot v3.0 dataset, read back and compared."
 
-    @dg.multi_asset(
-        name=keys.step_name(key),
-        specs=[
-            dg.AssetSpec(
-                key, deps=[keys.REPORT, *deps], group_name="merged", description=description
-            )
-        ],
-        check_specs=data_checks(key, blocking=True),
-        required_resource_keys=PROJECT,
-    )
+    @project_asset(key, [keys.REPORT, *deps], data_checks(key, blocking=True))
     def merged(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        """Merged LeRobot v3.0, read back and compared with its sources."""
         project = project_of(context)
         with failing_plainly():
             result = merge(project, embodiment)
@@ -46,18 +37,10 @@ def merged_asset(embodiment: str, deps: Sequence[dg.AssetKey]) -> dg.AssetsDefin
 
 def publish_asset(embodiment: str) -> dg.AssetsDefinition:
     key = dg.AssetKey(["publish", embodiment])
-    description = "The merged dataset on the Hugging Face Hub."
 
-    @dg.multi_asset(
-        name=keys.step_name(key),
-        specs=[
-            dg.AssetSpec(
-                key, deps=[keys.merged(embodiment)], group_name="merged", description=description
-            )
-        ],
-        required_resource_keys=PROJECT,
-    )
+    @project_asset(key, [keys.merged(embodiment)])
     def published(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        """The merged dataset on the Hugging Face Hub."""
         project = project_of(context)
         with failing_plainly():
             commit, was_current = publish(project, embodiment)

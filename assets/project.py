@@ -1,12 +1,13 @@
 """The resource that gives each step the present settings, and holds the output's lock."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
+from assets.keys import group_name, step_name
 from pipeline.digest import digest_of
 from pipeline.errors import RobomillError, SettingsError
 from pipeline.output.records import load, save
@@ -65,12 +66,13 @@ def project_resource(path: Path, loaded: Settings) -> dg.ResourceDefinition:
 @contextlib.contextmanager
 def _noting_the_run(project: Project, context: dg.InitResourceContext) -> Iterator[None]:
     """A killed run leaves its note behind, and would show as running for ever."""
+    run_id = context.run.run_id if context.run else None
     note = project.workspace.state / "running.json"
-    if context.instance and (killed_id := load(note, str)) and killed_id != context.run_id:
+    if context.instance and (killed_id := load(note, str)) and killed_id != run_id:
         killed = context.instance.get_run_by_id(killed_id)
         if killed and not killed.is_finished:
             context.instance.report_run_failed(killed, "The run's process was killed.")
-    save(note, context.run_id)
+    save(note, run_id)
     try:
         yield
     finally:
@@ -80,3 +82,23 @@ def _noting_the_run(project: Project, context: dg.InitResourceContext) -> Iterat
 def project_of(context: Any) -> Project:
     project: Project = context.resources.project
     return project
+
+
+def project_asset(
+    key: dg.AssetKey,
+    deps: Sequence[dg.AssetKey],
+    checks: Sequence[dg.AssetCheckSpec] = (),
+) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
+    """An asset that has the project, and whose docstring describes it in the UI."""
+
+    def define(body: Callable[..., Any]) -> dg.AssetsDefinition:
+        return dg.multi_asset(
+            name=step_name(key),
+            specs=[
+                dg.AssetSpec(key, deps=deps, group_name=group_name(key), description=body.__doc__)
+            ],
+            check_specs=checks,
+            required_resource_keys=PROJECT,
+        )(body)
+
+    return define

@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 
 from assets import keys
-from assets.project import PROJECT, failing_plainly, project_of
+from assets.project import PROJECT, failing_plainly, project_asset, project_of
 from pipeline.findings import listed
 from pipeline.settings import Settings
 from pipeline.stages.finish import write_manifest
@@ -28,12 +28,10 @@ def _check(name: str, key: dg.AssetKey) -> dg.AssetCheckSpec:
 
 
 def splits_asset(settings: Settings) -> dg.AssetsDefinition:
-    @dg.asset(
-        key=keys.SPLITS,
-        deps=[keys.merged(name) for name in settings.embodiment_names],
-        group_name="training",
-        check_specs=[_check(NO_LEAKAGE, keys.SPLITS)],
-        required_resource_keys=PROJECT,
+    @project_asset(
+        keys.SPLITS,
+        list(map(keys.merged, settings.embodiment_names)),
+        [_check(NO_LEAKAGE, keys.SPLITS)],
     )
     def splits(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """Which episodes train, and which belong to each validation group."""
@@ -58,20 +56,25 @@ def training_assets(settings: Settings, embodiment: str) -> dg.AssetsDefinition:
     sides = {
         side: keys.training(embodiment, side) for side in (None, *settings.rules_of(embodiment))
     }
-    about = "LeRobot v3.0 with windows and the training stats."
+
     specs = [
         dg.AssetSpec(
-            stats_key, deps=[keys.SPLITS], description="Exact stats of the training episodes."
+            stats_key, deps=[keys.SPLITS], description="Norm stats of the training episodes."
         )
     ]
-    specs += [dg.AssetSpec(key, deps=[stats_key], description=about) for key in sides.values()]
+    for side, key in sides.items():
+        about = f"Validation group {side}" if side else "Training split"
+        specs.append(dg.AssetSpec(key, deps=[stats_key], description=f"{about}, with windows."))
     checks = [_check(name, key) for key in sides.values() for name in (TRAINING_STATS, _COVERAGE)]
     checks += [_check(NORMALIZED_ACTIONS, sides[None]), _check(NO_LEAKAGE, sides[None])]
 
     # One step, because the stats and the folders that carry them must change together.
     @dg.multi_asset(
         name=keys.step_name(dg.AssetKey(["training", embodiment])),
-        specs=[spec.replace_attributes(skippable=True, group_name="training") for spec in specs],
+        specs=[
+            spec.replace_attributes(skippable=True, group_name=keys.group_name(spec.key))
+            for spec in specs
+        ],
         check_specs=checks,
         can_subset=True,
         required_resource_keys=PROJECT,
@@ -134,21 +137,10 @@ def _check_results(
 
 def videos_asset(embodiment: str, group: str) -> dg.AssetsDefinition:
     key = dg.AssetKey(["videos", group, embodiment])
-    about = "One video per validation episode."
 
-    @dg.multi_asset(
-        name=keys.step_name(key),
-        specs=[
-            dg.AssetSpec(
-                key,
-                deps=[keys.training(embodiment, group)],
-                group_name="training",
-                description=about,
-            )
-        ],
-        required_resource_keys=PROJECT,
-    )
+    @project_asset(key, [keys.training(embodiment, group)])
     def videos(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        """Videos of the validation episodes."""
         project = project_of(context)
         with failing_plainly():
             summary, was_current = make_videos(project, embodiment, group)
@@ -160,18 +152,11 @@ def videos_asset(embodiment: str, group: str) -> dg.AssetsDefinition:
 
 def frames_asset(embodiment: str) -> dg.AssetsDefinition:
     key = dg.AssetKey(["frames", embodiment])
-    about = "Every frame, decoded at training size, for WindowDataset to map."
 
-    @dg.multi_asset(
-        name=keys.step_name(key),
-        specs=[
-            dg.AssetSpec(
-                key, deps=[keys.merged(embodiment)], group_name="training", description=about
-            )
-        ],
-        required_resource_keys=PROJECT,
-    )
+    @project_asset(key, [keys.merged(embodiment)])
     def frames(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        """Every frame, decoded at training size, for WindowDataset to map."""
+
         def announce(size: str) -> None:
             context.log.info(size)
             print(size, flush=True)
@@ -186,7 +171,7 @@ def frames_asset(embodiment: str) -> dg.AssetsDefinition:
 
 
 def manifest_asset(deps: Sequence[dg.AssetKey]) -> dg.AssetsDefinition:
-    @dg.asset(key=keys.MANIFEST, deps=deps, group_name="training", required_resource_keys=PROJECT)
+    @project_asset(keys.MANIFEST, deps)
     def manifest(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """The version, settings and source fingerprints behind the output."""
         project = project_of(context)

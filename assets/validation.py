@@ -7,7 +7,7 @@ import dagster as dg
 
 from assets import keys
 from assets.checks import data_check_results, data_checks, findings_table
-from assets.project import PROJECT, failing_plainly, project_of
+from assets.project import failing_plainly, project_asset, project_of
 from pipeline.report.figures import source_figures
 from pipeline.report.page import source_plots
 from pipeline.settings import Settings
@@ -21,17 +21,9 @@ def source_asset(name: str, deps: Sequence[dg.AssetKey]) -> dg.AssetsDefinition:
     key = keys.source(name)
 
     # Its checks do not block: a failure must still reach the report.
-    @dg.multi_asset(
-        name=keys.step_name(key),
-        specs=[
-            dg.AssetSpec(
-                key, deps=deps, group_name="sources", description="Recordings, read and checked."
-            )
-        ],
-        check_specs=data_checks(key, blocking=False),
-        required_resource_keys=PROJECT,
-    )
+    @project_asset(key, deps, data_checks(key, blocking=False))
     def source(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        """Recordings, read and checked."""
         project = project_of(context)
         with failing_plainly():
             scan = project.scan(name, refresh=not deps)
@@ -45,8 +37,8 @@ def source_asset(name: str, deps: Sequence[dg.AssetKey]) -> dg.AssetsDefinition:
             "up_to_date": scan.was_cached,
         }
         yield dg.MaterializeResult(
-            metadata={k: v for k, v in figures.items() if v not in (None, {}, [])}
-            | findings_table(scan.findings),
+            metadata=findings_table(scan.findings)
+            | {k: v for k, v in figures.items() if v not in (None, {}, [])},
             data_version=dg.DataVersion(scan.located.fingerprint),
             check_results=data_check_results(
                 scan.findings, list(not_checked(scan, project.settings.deep))
@@ -58,16 +50,9 @@ def source_asset(name: str, deps: Sequence[dg.AssetKey]) -> dg.AssetsDefinition:
 
 def report_asset(settings: Settings) -> dg.AssetsDefinition:
     claim = "No error is left, or only errors in episodes that quarantine leaves out."
+    passed = dg.AssetCheckSpec("passed", asset=keys.REPORT, description=claim, blocking=True)
 
-    @dg.asset(
-        key=keys.REPORT,
-        deps=[keys.source(name) for name in settings.sources],
-        group_name="validation",
-        check_specs=[
-            dg.AssetCheckSpec("passed", asset=keys.REPORT, description=claim, blocking=True)
-        ],
-        required_resource_keys=PROJECT,
-    )
+    @project_asset(keys.REPORT, list(map(keys.source, settings.sources)), [passed])
     def report(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """The verdict on all sources. Nothing below runs unless it passes."""
         project = project_of(context)

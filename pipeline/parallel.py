@@ -55,7 +55,7 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], label: str
         pool.shutdown(cancel_futures=True)
 
 
-def in_processes(work: Callable[[Item], None], items: Sequence[Item], label: str) -> None:
+def in_processes(work: Callable[[Item], object], items: Sequence[Item], label: str) -> None:
     """For work in Python itself that saves its own result.
 
     Workers are started only once they would pay for themselves.
@@ -72,7 +72,7 @@ def _collect(results: Iterator[Result], label: str, total: int) -> list[Result]:
     return collected
 
 
-def _here_then_elsewhere(work: Callable[[Item], None], items: Sequence[Item]) -> Iterator[None]:
+def _here_then_elsewhere(work: Callable[[Item], object], items: Sequence[Item]) -> Iterator[object]:
     workers = 1 if multiprocessing.current_process().daemon else worker_count()
     started = time.monotonic()
     for done, item in enumerate(items, 1):
@@ -85,13 +85,13 @@ def _here_then_elsewhere(work: Callable[[Item], None], items: Sequence[Item]) ->
 
 
 def _with_workers(
-    work: Callable[[Item], None], waiting: deque[Item], workers: int
-) -> Iterator[None]:
+    work: Callable[[Item], object], waiting: deque[Item], workers: int
+) -> Iterator[object]:
     """This process keeps working, so that one worker fewer has to start."""
     import loky
 
     pool = loky.get_reusable_executor(workers - 1, timeout=5, initializer=collect_rarely)
-    sent: list[Future[None]] = []
+    sent: list[Future[object]] = []
     while waiting:
         for future in [future for future in sent if future.done()]:
             sent.remove(future)

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -31,18 +32,12 @@ def write_settings(paths: Sequence[Path], target: Path) -> int:
     text = settings_text({name: c.draft for name, c in candidates.items()}, embodiments)
     home.mkdir(parents=True, exist_ok=True)
     target.write_text(text, encoding="utf-8")
-    print(
-        f"Wrote {target}: {counted(len(candidates), 'source')}, {counted(len(embodiments), 'embodiment')}."
-    )
-    todo = text.count(f"# {TODO}")
-    print(
-        f"Fill in the {counted(todo, 'line')} marked {TODO}, and check" if todo else "Check",
-        end=" ",
-    )
-    print(
-        "any guesses. Then: robomill run"
-        + ("" if target == Path("robomill.yaml") else f" -c {target}")
-    )
+    sizes = counted(len(candidates), "source"), counted(len(embodiments), "embodiment")
+    print(f"Wrote {target}: {', '.join(sizes)}. Check the lines marked as a guess.")
+    if todo := text.count(f"# {TODO}"):
+        print(f"Fill in the {counted(todo, 'line')} marked {TODO}.")
+    flag = "" if target == Path("robomill.yaml") else f" -c {shlex.quote(str(target))}"
+    print(f"Then: robomill run{flag}")
     return 0 if all(candidate.scan.episodes for candidate in candidates.values()) else 1
 
 
@@ -92,8 +87,7 @@ def _survey(path: Path, home: Path) -> Candidate:
         if finding.code == "setting-needed" and (key := re.search(r"`(\w+)`", finding.remedy)):
             draft.propose(key[1], None, f"{TODO}: {finding.problem}")
     if damage := [f for f in errors_in(verdict.findings) if f.kind.cause != "settings"]:
-        draft.remarks.append(
-            f"Fails `robomill check`: {listed(dict.fromkeys(f.code for f in damage))}. {damage[0].problem}"
-        )
+        kinds = listed(dict.fromkeys(finding.code for finding in damage))
+        draft.remarks.append(f"Fails `robomill check`: {kinds}. {damage[0].problem}")
     layout = next((episode.layout for episode in scan.episodes if episode.layout), None)
     return Candidate(draft, scan, layout, scan.moments_of(ACTION))

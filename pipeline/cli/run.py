@@ -105,8 +105,8 @@ def start_ui(config: Path | None, port: int) -> int:
     workspace = project.workspace.state / "dagster/workspace.yaml"
     _write(workspace, _WORKSPACE)
     print(f"The UI starts at http://127.0.0.1:{port}. Stop it with Ctrl+C.", flush=True)
-    # Keeps a pipeline.py or assets.py in the current folder from hiding the package.
-    os.environ["PYTHONSAFEPATH"] = "1"
+    # Dagster imports from the current folder, where a pipeline.py would hide the package.
+    os.chdir(project.workspace.state)
     command = ["-m", "dagster", "dev", "-w", str(workspace), "-h", "127.0.0.1", "-p", str(port)]
     os.execv(sys.executable, [sys.executable, "-W", "ignore", *command])
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import av
 import numpy as np
 
 from pipeline.digest import digest_of
@@ -128,7 +129,14 @@ def _encode(episode: EpisodeClips, recording: Recording) -> None:
         if name not in episode.scanned.copied:
             pictures = _pictures(name, examined.ready.cameras[name], episode.scanned.length)
             with replacing(episode.clip(name).path) as partial:
-                encode_pictures(pictures, partial, episode.fps, episode.video)
+                try:
+                    encode_pictures(pictures, partial, episode.fps, episode.video)
+                except av.FFmpegError as error:
+                    if isinstance(error, OSError):
+                        raise
+                    problem = f"The encoder refuses the pictures of {name}: {error.strerror}."
+                    remedy = "Set another `image_size` or `video.codec`, or `drop` the camera."
+                    raise Unreadable("unreadable", problem, remedy) from None
 
 
 def _pictures(name: str, camera: Camera, rows: int) -> Iterator[Picture]:

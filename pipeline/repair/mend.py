@@ -121,7 +121,8 @@ def _places(metadata: Metadata, camera: str, mending: Mending) -> dict[int, Plac
             )
         if claim.span_length > claim.length:
             mending.steps.append(
-                f"Episode {claim.episode}: keep the first {claim.length} of {claim.span_length} frames of {camera}."
+                f"Episode {claim.episode}: keep the first {claim.length} of "
+                f"{claim.span_length} frames of {camera}."
             )
     return places
 

@@ -1,11 +1,13 @@
 """index.html: one page that needs no network and no script. Its size is bounded."""
 
 import contextlib
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
 
 from pipeline.findings import Finding, Unreadable
 from pipeline.report.evidence import Evidence, gather_evidence
@@ -84,8 +86,13 @@ def _timelines(scan: SourceScan) -> tuple[list[tuple[str, int, Plot]], int]:
     return drawn, len(files)
 
 
+def _with_code(text: str) -> Markup:
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
 def render_page(verdict: Verdict, data: dict[str, Any]) -> str:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["with_code"] = _with_code
     template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
     cards = _cards(verdict)
     return template.render(

@@ -61,7 +61,7 @@ def general_lines(figures: dict[str, Any]) -> Iterator[str]:
     yield from _section("Env Meta", [json.dumps(figures["environment"], indent=4)])
     yield from _section("Dataset Structure", [])
     for episode in figures["structure"]:
-        yield f"episode {episode['episode']} of {episode['recording']} with {episode['frames']} transitions"
+        yield "episode {episode} of {recording} with {frames} transitions".format(**episode)
         for key, about in episode["keys"].items():
             yield f"    key: {key} with shape {tuple(about['shape'])}, {about['type']}"
         yield from (f"    not read: {key}" for key in episode["not_read"])

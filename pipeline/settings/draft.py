@@ -31,7 +31,7 @@ class Draft:
 
 
 def _one_line(text: str) -> str:
-    return re.sub(r"\s+", " ", "".join(c if c.isprintable() else " " for c in text))
+    return re.sub(r"\s+", " ", "".join(c if c.isprintable() else " " for c in text)).strip()
 
 
 def _flow(value: Any) -> str:

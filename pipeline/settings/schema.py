@@ -75,6 +75,10 @@ class Section(BaseModel):
                 known = f"known keys: {', '.join(cls.model_fields)}"
                 hint = f"did you mean '{near[0]}'?" if near else known
                 problems.append(f"unknown key '{key}'; {hint}")
+            elif isinstance(given[key], bool):
+                kind = str(cls.model_fields[key].annotation)
+                if "bool" not in kind and re.search("int|float", kind):
+                    problems.append(f"'{key}' takes a number, not true or false")
         if problems:
             raise ValueError(" Also: ".join(problems))
         # A key whose entries are all commented out reads as null.

@@ -54,8 +54,10 @@ def make_videos(project: Project, embodiment: str, group: str) -> tuple[dict[str
         code_version(),
     )
     look_file = workspace.state / "videos" / group / f"{embodiment}.json"
-    removed = remove_videos(folder, chosen if load(look_file, str) == look else ())
-    save(look_file, look)
+    looks_the_same = load(look_file, str) == look
+    removed = remove_videos(folder, chosen if looks_the_same else ())
+    if not looks_the_same:
+        save(look_file, look)
     missing = [name for name in chosen if not (folder / f"{name}.mp4").exists()]
 
     def write(name: str) -> None:

@@ -13,7 +13,8 @@ from pipeline.settings import Settings
 from pipeline.sources.formats import glob_matches
 from pipeline.sources.locate import Located, locate
 from pipeline.validation.batches import RecordingScan
-from pipeline.validation.source import SourceScan, forget_read_errors, plan_scans, scan_source
+from pipeline.validation.cache import forget_read_errors, plan_scans
+from pipeline.validation.source import SourceScan, scan_source
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Project:
         for_merging: bool = True,
         shared_flags: bool = False,
     ) -> None:
-        """With `shared_flags`, all sources got one `rename` and `drop`, and need not all use them."""
+        """With `shared_flags`, a `rename` or `drop` need only fit one of the sources."""
         self.shared_flags = shared_flags
         self.settings = settings
         self.workspace = Workspace(settings.output)

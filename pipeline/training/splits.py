@@ -79,7 +79,8 @@ def _explicit_owners(
             owner = owners.setdefault(motion_of(episode.episode_hash), group)
             if owner != group:
                 raise SettingsError(
-                    f"valid_datasets: {owner} and {group} both claim episode {episode.source_episode} "
+                    f"valid_datasets: {owner} and {group} both claim "
+                    f"episode {episode.source_episode} "
                     f"of {episode.source}, or a copy of it. Make their rules disjoint."
                 )
         copies = sum(owners.get(motion_of(e.episode_hash)) == group for e in episodes) - len(

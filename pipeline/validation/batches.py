@@ -49,6 +49,7 @@ class Scanned:
     spans: dict[str, Clip] = field(default_factory=dict)  # The video it claims, for the report.
     hash: str = ""
     layout: int | None = None
+    notes: tuple[int, ...] = ()  # Places in the batch's list.
     slot: int = 0  # Its place in the file of rows for that layout.
     row_bytes: int = 0
     copied: dict[str, Clip] = field(default_factory=dict)  # Other cameras are encoded.
@@ -128,6 +129,7 @@ class Batch:
     def run(self) -> None:
         result = BatchResult()
         keys: set[str] = set()
+        notes: dict[str, int] = {}
         spreads = Spreads()
         with contextlib.ExitStack() as stack:
             writers: dict[int, Any] = {}
@@ -145,15 +147,16 @@ class Batch:
                     writer = writers[scanned.layout]
                     scanned = replace(scanned, slot=writer.stats.num_record_batches)
                     writer.write_table(rows.combine_chunks())
+                if shown := examined.ready or examined.as_read:
+                    own = tuple(notes.setdefault(note, len(notes)) for note in shown.notes)
+                    scanned = replace(scanned, notes=own)
                 result.episodes.append(scanned)
                 result.findings += [_placed(finding, number) for finding in examined.findings]
-                if shown := examined.ready or examined.as_read:
-                    result.notes += [note for note in shown.notes if note not in result.notes]
                 result.fps = result.fps or (examined.as_read.fps if examined.as_read else None)
                 result.has_timestamps &= examined.has_timestamps
                 keys |= examined.keys
                 spreads.add(examined)
-        result.keys = sorted(keys)
+        result.keys, result.notes = sorted(keys), list(notes)
         result.findings = list(dict.fromkeys(result.findings))
         result.spreads = spreads.result()
         save(self.result_file, result)
@@ -197,18 +200,16 @@ def _summarise(position: int, examined: Examined, layouts: list[Layout]) -> Scan
     if not same:
         layouts.append(layout)
     copied = {name: c.clip for name, c in ready.cameras.items() if isinstance(c, Packets)}
-    slot = same[0] if same else len(layouts) - 1
     return Scanned(
         position,
         len(rows),
         tasks,
         tuple(read.splits),
         spans,
-        examined.hash,
-        slot,
-        0,
-        _stored_bytes(rows, layout),
-        copied,
+        hash=examined.hash,
+        layout=same[0] if same else len(layouts) - 1,
+        row_bytes=_stored_bytes(rows, layout),
+        copied=copied,
     )
 
 

@@ -35,7 +35,7 @@ def _label(source: str, recording: str) -> str:
 
 
 def layout_faults(episodes: Sequence[SourceEpisode]) -> Iterator[Finding]:
-    """An episode unlike its own recording is damaged; a recording unlike the first is a mismatch."""
+    """An episode unlike its recording is damaged; a recording unlike the first is a mismatch."""
     sizes = Counter(episode.place[:2] for episode in episodes)
     groups: dict[tuple[str, str], list[_Kind]] = {}
     for episode in episodes:
@@ -118,7 +118,8 @@ def duplicate_faults(
         what = "is the same as" if is_exact else "has the same states and actions as"
         problem = f"The episode {what} episode {other.number} of {_label(*other.place[:2])}."
         if episode.scanned.splits != other.scanned.splits:
-            problem += f" One is in the split {listed(episode.scanned.splits)}, one in {listed(other.scanned.splits)}."
+            sides = listed(episode.scanned.splits), listed(other.scanned.splits)
+            problem += f" One is in the split {sides[0]}, one in {sides[1]}."
         remedy = "Both are kept, on one side of every split. Exclude one"
         remedy += ", or set `on_duplicate: drop`." if is_exact else " if it is a copy."
         if drop and is_exact:

@@ -3,26 +3,21 @@
 import contextlib
 import difflib
 import fnmatch
-import importlib.util
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pipeline.digest import code_version, digest_of
-from pipeline.errors import GateClosed
 from pipeline.findings import REPAIR, Finding, listed
-from pipeline.output.records import Record, load
 from pipeline.parallel import in_processes
-from pipeline.settings.schema import Embodiment, Settings, Source, Video
+from pipeline.settings.schema import Source
 from pipeline.sources.locate import Located
 from pipeline.stats.moments import Moments
 from pipeline.validation.batches import Batch, BatchResult, Head, RecordingScan, Scanned
-from pipeline.validation.episode import Recipe
+from pipeline.validation.cache import pending_batches, run_unit, saved
 from pipeline.validation.layout import Layout
 
-_EXTRAS = ("mcap", "mcap_ros2", "mcap_protobuf", "array_record", "imagecodecs")
 _SAID_ONCE_FOR_ALL = ("task-blank", "timestamp-offset", "key-missing")
 
 
@@ -34,6 +29,7 @@ class SourceEpisode:
     scanned: Scanned
     batch: Batch
     layout: Layout | None
+    batch_notes: Sequence[str]
 
     @property
     def place(self) -> tuple[str, str, int]:
@@ -70,64 +66,18 @@ class SourceScan:
         return total
 
 
-def plan_scans(
-    settings: Settings, name: str, located: Located, cache: Path, for_merging: bool = True
-) -> list[RecordingScan]:
-    source = settings.sources[name]
-    # What does not change an episode stays out of the recipe, and so out of the cache key.
-    neutral = {"path": "", "hub": None, "revision": "", "embodiment": "", "exclude_episodes": ()}
-    recipe = Recipe(
-        source.model_copy(update=neutral),
-        settings.embodiments.get(source.embodiment, Embodiment()),
-        Video(**settings.video.model_dump(include={"depth_max"}, exclude_unset=True)),
-        settings.deep,
-        for_merging,
-    )
-    extras = [importlib.util.find_spec(module) is not None for module in _EXTRAS]
-    common = digest_of(recipe, extras, settings.batch_episodes, code_version())
-    return [
-        RecordingScan(
-            found,
-            recipe,
-            cache / digest_of(common, found.path, found.listing),
-            settings.batch_episodes,
-        )
-        for found in located.recordings
-    ]
-
-
-def _run(unit: RecordingScan | Batch) -> None:
-    unit.run()
-
-
-def pending_batches(scans: Sequence[RecordingScan], label: str) -> list[Batch]:
-    """Open each new recording, and return the batches that have no result yet."""
-    in_processes(_run, [scan for scan in scans if not scan.head_file.exists()], f"Opening {label}")
-    batches = (batch for scan in scans for batch in scan.batches(_saved(scan.head_file, Head)))
-    return [batch for batch in batches if not batch.result_file.exists()]
-
-
-def forget_read_errors(scans: Sequence[RecordingScan]) -> None:
-    """A read can fail for a passing reason, such as a network drive that was away."""
-    for scan in scans:
-        for path in scan.folder.glob("*.json"):
-            if b'"code":"unreadable"' in path.read_bytes():
-                path.unlink()
-
-
-def _saved(path: Path, kind: type[Record]) -> Record:
-    record = load(path, kind)
-    if record is None:
-        path.unlink(missing_ok=True)
-        raise GateClosed(f"The cached file {path} was damaged and has been removed. Run again.")
-    return record
+def sound_episodes(
+    episodes: Sequence[SourceEpisode], findings: Sequence[Finding]
+) -> list[SourceEpisode]:
+    faulty = {(f.source, f.recording, f.episode) for f in findings if f.is_error}
+    return [episode for episode in episodes if episode.layout and episode.place not in faulty]
 
 
 def scan_source(
     name: str, source: Source, located: Located, scans: Sequence[RecordingScan]
 ) -> SourceScan:
     pending = pending_batches(scans, name)
-    in_processes(_run, pending, f"Checking {name}")
+    in_processes(run_unit, pending, f"Checking {name}")
     result = SourceScan(name, source, located, was_cached=not pending)
     keys: set[str] = set()
     for ordinal, scan in enumerate(scans):
@@ -137,26 +87,28 @@ def scan_source(
     result.unknown_keys = [replace(finding, source=name) for finding in _unknown_keys(source, keys)]
     general = [replace(finding, source=name) for finding in general] + result.unknown_keys
     result.findings = general + _condensed(result)
-    result.notes = list(dict.fromkeys(result.notes))
+    # What would have been done to a bad episode is beside the point, unless all are bad.
+    described = sound_episodes(result.episodes, result.findings) or result.episodes
+    notes = (episode.batch_notes[at] for episode in described for at in episode.scanned.notes)
+    result.notes = list(dict.fromkeys([*notes, *result.notes]))
     return result
 
 
 def _gather(result: SourceScan, scan: RecordingScan, ordinal: int) -> set[str]:
     recording, path = scan.found.name, scan.found.path
-    head = result.heads[recording] = _saved(scan.head_file, Head)
+    head = result.heads[recording] = saved(scan.head_file, Head)
     result.folders.append(scan.folder)
     findings, keys = list(head.findings), set()
     moments = result.moments.setdefault(recording, {})
     for batch in scan.batches(head):
-        part = _saved(batch.result_file, BatchResult)
+        part = saved(batch.result_file, BatchResult)
         for scanned in part.episodes:
             number = head.numbers[scanned.position] if head.numbered else ordinal
             layout = None if scanned.layout is None else part.layouts[scanned.layout]
             result.episodes.append(
-                SourceEpisode(result.name, recording, number, scanned, batch, layout)
+                SourceEpisode(result.name, recording, number, scanned, batch, layout, part.notes)
             )
         findings += part.findings
-        result.notes += part.notes
         result.has_timestamps &= part.has_timestamps
         result.fps = result.fps or part.fps
         keys.update(part.keys)
@@ -168,7 +120,7 @@ def _gather(result: SourceScan, scan: RecordingScan, ordinal: int) -> set[str]:
             )
             with contextlib.suppress(KeyError):
                 moments[key] = by_width[width].moments.plus(moments.get(key))
-    findings += [_saved(late, Finding) for late in sorted(scan.folder.glob("late-*.json"))]
+    findings += [saved(late, Finding) for late in sorted(scan.folder.glob("late-*.json"))]
     repair = REPAIR.replace("PATH", shlex.quote(str(path)))
     result.findings += [
         replace(
@@ -206,7 +158,7 @@ def _exclude(result: SourceScan) -> Iterator[Finding]:
                 yield Finding("setting-wrong", problem, remedy)
             elif holders:
                 problem = f"`exclude_episodes`: {wanted or 'the source'} has no episode {number}."
-                remedy = f"Its recordings are {listed(result.heads)}, with episodes {min(holders)} to {max(holders)}."
+                remedy = f"There are {min(holders)} to {max(holders)}, in {listed(result.heads)}."
                 yield Finding("setting-wrong", problem, remedy)
     result.excluded = [episode for episode in result.episodes if episode.place[1:] in gone]
     result.episodes = [episode for episode in result.episodes if episode.place[1:] not in gone]
@@ -231,7 +183,7 @@ def _unknown_keys(source: Source, keys: set[str]) -> Iterator[Finding]:
 
 
 def _condensed(result: SourceScan) -> list[Finding]:
-    """Say once what holds for the whole source. A key that every episode lacks is a setting's fault."""
+    """Say once what holds for every episode. A key that all lack is a setting's fault."""
     counts = Counter((finding.code, finding.problem) for finding in result.findings)
     condensed: dict[object, Finding] = {}
     for finding in result.findings:

@@ -9,7 +9,7 @@ from pipeline.findings import ACTION_BOUNDS, TIMESTAMPS, Finding, errors_in
 from pipeline.settings.schema import Ranges, Settings
 from pipeline.validation import comparison
 from pipeline.validation.layout import Layout, widened
-from pipeline.validation.source import SourceEpisode, SourceScan
+from pipeline.validation.source import SourceEpisode, SourceScan, sound_episodes
 
 
 @dataclass(frozen=True)
@@ -65,22 +65,15 @@ def judge(settings: Settings, scans: Sequence[SourceScan]) -> Verdict:
     return verdict
 
 
-def _without_faulty(
-    episodes: Sequence[SourceEpisode], findings: Sequence[Finding]
-) -> list[SourceEpisode]:
-    faulty = {(f.source, f.recording, f.episode) for f in errors_in(findings)}
-    return [episode for episode in episodes if episode.layout and episode.place not in faulty]
-
-
 def _choose(
     settings: Settings, embodiment: str, scans: Sequence[SourceScan], verdict: Verdict
 ) -> list[SourceEpisode]:
     findings = [finding for scan in scans for finding in scan.findings]
-    sound = _without_faulty([episode for scan in scans for episode in scan.episodes], findings)
+    sound = sound_episodes([episode for scan in scans for episode in scan.episodes], findings)
     findings += comparison.layout_faults(sound)
     findings += comparison.range_faults(scans)
     findings += comparison.value_faults(scans)
-    sound = _without_faulty(sound, findings)
+    sound = sound_episodes(sound, findings)
     damage = [finding for finding in errors_in(findings) if finding.kind.cause == "data"]
     if settings.on_invalid == "quarantine" and damage:
         # A recording that cannot be opened hides how many episodes it has, and counts as one.

@@ -17,7 +17,9 @@ _own = threading.local()
 
 def rgb_frame(picture: NDArray[Any]) -> av.VideoFrame:
     """Wrap the array; from_ndarray would copy it row by row while holding the interpreter."""
-    return av.VideoFrame.from_numpy_buffer(np.require(picture, np.uint8, "CW"), format="rgb24")
+    return av.VideoFrame.from_numpy_buffer(
+        np.require(picture, np.uint8, ["C", "W"]), format="rgb24"
+    )
 
 
 def convert(

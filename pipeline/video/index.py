@@ -42,6 +42,7 @@ class VideoIndex:
     sizes: Ints
     pts: Ints
     keys: NDArray[np.bool_]
+    has_other_tracks: bool
 
     @property
     def codec(self) -> str:
@@ -51,6 +52,15 @@ class VideoIndex:
     def picture_size(self) -> tuple[int, int]:
         width, height = struct.unpack_from(">HH", self.header, 32)
         return height, width
+
+    @cached_property
+    def _config(self) -> dict[bytes, bytes]:
+        return dict(children(self.header[8 + _ENTRY_FIELDS :]))
+
+    @property
+    def is_12_bit_grey(self) -> bool:
+        config = self._config.get(b"hvcC", b"")
+        return len(config) > 17 and config[16] & 3 == 0 and config[17] & 7 == 12 - 8
 
     @cached_property
     def packets(self) -> Ints:
@@ -88,7 +98,7 @@ class VideoIndex:
             return False
         if packet == 0 or self.codec not in ("h264", "hevc"):
             return True
-        config = dict(children(self.header[8 + _ENTRY_FIELDS :]))
+        config = self._config
         prefix = 1 + (3 & (config[b"avcC"][4] if self.codec == "h264" else config[b"hvcC"][21]))
         at, end = int(self.offsets[packet]), int(self.offsets[packet] + self.sizes[packet])
         with self.path.open("rb", buffering=0) as file:
@@ -121,15 +131,18 @@ def _read_index(path: Path, version: tuple[int, int, int, int]) -> VideoIndex:
     tables = dict(children(dict(children(media[b"minf"]))[b"stbl"]))
     header = _sample_entry(tables[b"stsd"])
     timescale = _timescale(media[b"mdhd"])
+    others = sum(kind == b"trak" for kind, _ in movie) > 1
     if b"mvex" in dict(movie):
-        return VideoIndex(path, file_size, header, timescale, *_demux_fragments(path))
+        return VideoIndex(path, file_size, header, timescale, *_demux_fragments(path), others)
     sizes = _sizes(tables[b"stsz"])
     pts = _presentation_times(tables, len(sizes))
     pts += _edit_shift(track, timescale / _timescale(dict(movie)[b"mvhd"]))
     keys = np.full(len(sizes), b"stss" not in tables)
     if b"stss" in tables:
         keys[_table(tables[b"stss"], 1)[:, 0] - 1] = True
-    return VideoIndex(path, file_size, header, timescale, _offsets(tables, sizes), sizes, pts, keys)
+    return VideoIndex(
+        path, file_size, header, timescale, _offsets(tables, sizes), sizes, pts, keys, others
+    )
 
 
 def _read_movie(file: BinaryIO, file_size: int) -> bytes:

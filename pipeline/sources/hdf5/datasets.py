@@ -63,7 +63,7 @@ def add_datasets(
     orientation: Orientation = "as_stored",
     encoded_order: ChannelOrder = "rgb",
 ) -> None:
-    """A dataset of another length is an error if it is essential or a camera; else it is dropped."""
+    """Another length is an error in a camera or an essential dataset; others are dropped."""
     task_key = parts.recording.source.task_key
     if task_key and task_key not in datasets:
         problem = (

@@ -31,6 +31,7 @@ from pipeline.sources.lerobot.values import as_declared, differences, has_nulls,
 from pipeline.sources.pictures import decode_image, frames_of
 from pipeline.sources.selection import is_dropped
 from pipeline.video.decode import Picture
+from pipeline.video.depth import DepthCoding
 from pipeline.video.join import Clip
 
 INDEX_COLUMNS = (TIMESTAMP, FRAME_INDEX, "episode_index", "index", "task_index")
@@ -214,9 +215,19 @@ class LeRobotRecording(Recording):
         if codec in ("av1", "h264", "hevc") and codec != index.codec and not entry.episode_hash:
             problem = f"{key} is declared as {codec} and stored as {index.codec}."
             faults.append(Finding("metadata-differs", problem, "None needed."))
+        if bool(feature.depth) != index.is_12_bit_grey:
+            kind = "depth, with LeRobot's default scale" if index.is_12_bit_grey else "colour"
+            problem = (
+                f"Its video shows that {key} is not what info.json says; it is read as {kind}."
+            )
+            faults.append(Finding("metadata-differs", problem, "Check `is_depth_map`."))
+        if index.has_other_tracks:
+            problem = f"The videos of {key} have audio or other tracks, which are dropped."
+            faults.append(Finding("metadata-differs", problem, "None needed."))
         findings += [replace(fault, feature=key) for fault in faults]
         clip = Clip(index.path, first_frame(index, span, self.info.fps), length)
-        return Packets(clip, index.picture_size, feature.depth)
+        depth = (feature.depth or DepthCoding()) if index.is_12_bit_grey else None
+        return Packets(clip, index.picture_size, depth)
 
     def _camera_fault(self, key: str, entry: Entry, fault: Finding) -> Finding:
         if fault.code == "video-missing":

@@ -54,7 +54,8 @@ class McapRecording(Recording):
             return "_".join(word for word in topic.split("/") if word and word not in _FILLER_WORDS)
 
         is_unique = [short(topic) for topic in self._camera_topics].count(short(key)) <= 1
-        return f"observation.images.{short(key) if is_unique and short(key) else key.strip('/').replace('/', '_')}"
+        name = short(key) if is_unique and short(key) else key.strip("/").replace("/", "_")
+        return f"observation.images.{name}"
 
     @property
     def _camera_topics(self) -> list[str]:

@@ -32,7 +32,7 @@ def open_recording(path: Path, source: Source) -> Recording:
             return EgoVerseEpisode(path, source, store)
         raise Unreadable(
             "unsupported-format",
-            f"The store has neither {_ENDS} nor total_frames. Its arrays: {listed(store.described)}.",
+            f"The store has neither {_ENDS} nor total_frames. It has {listed(store.described)}.",
             "robomill reads Diffusion Policy and EgoVerse stores. Copy it again if it is one.",
         )
     except BaseException:
@@ -68,7 +68,7 @@ class _ZarrRecording(Recording):
         if chunk := store.missing_chunk(key, start, stop):
             if (is_camera or key in essential) and not self.source.allow_missing_chunks:
                 problem = f"A chunk of {key} is missing, and would read as zeros."
-                remedy = "Copy the store again; if the zeros are meant, set `allow_missing_chunks: true`."
+                remedy = "Copy it again; if the zeros are meant, set `allow_missing_chunks: true`."
                 raise Unreadable("chunk-missing", problem, remedy, chunk)
             parts.notes.append(f"Chunks of {key} are absent, and are read as its fill value.")
         if array.dtype.kind in "OSTU" and array.ndim == 1:
