@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+LEROBOT_PYTHON ?= .venv-lerobot/bin/python
+
+.PHONY: demo test lint cluster bench
+
+demo: .venv/.runtime
+	$(BIN)/robomill demo demo
+
+test: .venv/.dev
+	$(BIN)/python -m pytest -n 2
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+cluster: .venv/.cluster
+
+bench: .venv/.dev $(LEROBOT_PYTHON)
+	$(BIN)/python -m compileall -q pipeline assets
+	$(BIN)/python -m benchmarks --lerobot $(LEROBOT_PYTHON) $(BENCH_FLAGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "robomill needs Python 3.11 or newer: set PYTHON=...")'
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.dev .venv/.cluster: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[$*]'
+	touch $@ .venv/.runtime
+
+# LeRobot needs Python 3.12, and FFmpeg's shared libraries for its decoder.
+.venv-lerobot/bin/python:
+	python3.12 -m venv .venv-lerobot
+	$@ -m pip install --quiet 'lerobot[dataset]==0.6.1' h5py

@@ -1,0 +1,65 @@
+import json
+import os
+import shutil
+
+os.environ.update(DAGSTER_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1", SVT_LOG="0")
+for name in ("DAGSTER_HOME", "ROBOMILL_CONFIG"):
+    os.environ.pop(name, None)
+
+import pytest  # noqa: E402
+
+pytest.register_assert_rewrite("tests.kit")
+
+from pipeline.cli.main import main  # noqa: E402
+from tests.kit.running import Finished  # noqa: E402
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command that does not go through Dagster, in this process."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        code = main(list(map(str, arguments)))
+        return Finished(code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def check(cli):
+    """Return the findings of `robomill check` of one severity, as {(code, episode)}."""
+
+    def run(path, *flags, severity="error"):
+        done = cli("check", path, "--json", *flags)
+        report = json.loads(done.out)
+        assert report["passed"] == (done.code == 0)
+        assert all(f["problem"] and f["remedy"] and f["source"] for f in report["findings"])
+        return {(f["code"], f["episode"]) for f in report["findings"] if f["severity"] == severity}
+
+    return run
+
+
+@pytest.fixture
+def merge(cli, tmp_path):
+    """Return the merged dataset's folder."""
+
+    def run(*arguments, name="merged"):
+        done = cli("merge", *arguments, "-o", tmp_path / name)
+        assert done.code == 0, done.out + done.err
+        return tmp_path / name
+
+    return run
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    if chromium is None:
+        pytest.skip("needs chromium on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        yield browser.new_page()
+        browser.close()

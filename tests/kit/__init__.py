@@ -1,0 +1,1 @@
+"""Generated recordings, and an independent reader of the output."""

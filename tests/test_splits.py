@@ -1,0 +1,78 @@
+import random
+
+import pytest
+
+from pipeline.errors import SettingsError
+from pipeline.merge.meta import OutputEpisode
+from pipeline.settings.schema import Rule
+from pipeline.training.splits import leaks, split_episodes
+
+
+def episode(number, task="pick", source="a", splits=(), look=0):
+    return OutputEpisode(
+        10, (task,), source, source, number, splits, f"{number:016x}{look:016x}", {}, 0
+    )
+
+
+def sides(episodes, seed=0, **rules):
+    split = split_episodes(
+        "arm", episodes, {name: Rule(**rule) for name, rule in rules.items()}, seed
+    )
+    numbers = {"train": split.train, **split.groups}
+    assert sorted(n for side in numbers.values() for n in side) == list(range(len(episodes)))
+    return {episodes[n].episode_hash: side for side, chosen in numbers.items() for n in chosen}
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_episode_moves_when_others_come_go_or_reorder(seed):
+    chance = random.Random(seed)
+    episodes = [episode(chance.getrandbits(63)) for _ in range(2000)]
+    rules = {"small": {"fraction": 0.1}, "large": {"fraction": 0.25}}
+    whole = sides(episodes, seed, **rules)
+    assert sides(chance.sample(episodes, 300), seed, **rules).items() <= whole.items()
+    assert whole != sides(episodes, seed + 1, **rules)
+    assert list(whole.values()).count("small") == pytest.approx(200, abs=50)
+    assert list(whole.values()).count("large") == pytest.approx(500, abs=70)
+
+
+def test_explicit_rules_come_first_and_copies_follow():
+    episodes = [
+        episode(1, splits=("val",)),
+        episode(1, look=1),
+        episode(2, "wipe"),
+        episode(3, source="b"),
+    ]
+    rules = {
+        "rest": {"fraction": 0.5},
+        "mask": {"split": "val"},
+        "new": {"tasks": ["wipe"]},
+        "lab": {"source": "b"},
+    }
+    found = sides(episodes + [episode(n) for n in range(4, 30)], **rules)
+    assert [found[e.episode_hash] for e in episodes] == ["mask", "mask", "new", "lab"]
+
+
+def test_an_empty_group_takes_the_lowest_hash_and_says_so():
+    split = split_episodes(
+        "arm", [episode(7), episode(3), episode(5)], {"v": Rule(fraction=1e-9)}, 0
+    )
+    assert (split.groups, "lowest hash" in split.notes[0]) == ({"v": [1]}, True)
+
+
+@pytest.mark.parametrize(
+    ("rules", "words"),
+    [
+        ({"v": {"source": "a"}}, "left for training"),
+        ({"v": {"tasks": "wipe"}, "w": {"split": "val"}}, "v and w both claim episode 2"),
+        ({"v": {"tasks": "wype"}}, "no episode has 'wype'.*'wipe'"),
+    ],
+)
+def test_rules_that_cannot_hold_are_errors(rules, words):
+    with pytest.raises(SettingsError, match=words):
+        sides([episode(1), episode(2, "wipe", splits=("val",))], **rules)
+
+
+def test_a_copy_with_other_pictures_is_a_leak():
+    hashes = [e.episode_hash for e in (episode(1), episode(2), episode(1, look=5))]
+    assert not leaks({"train": hashes[::2], "valid": hashes[1:2]})
+    assert len(leaks({"train": hashes[:2], "valid": hashes[2:]})) == 1

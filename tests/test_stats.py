@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+from pipeline.stats.exact import ExactStats, per_episode
+from pipeline.training import Normalizer
+from pipeline.training.normalizer import flat_dimensions
+from tests.kit.oracle import assert_stats
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_stats_equal_numpys_in_memory_and_spilled(tmp_path, seed):
+    chance = np.random.default_rng(seed)
+    lengths = chance.integers(1, 300, chance.integers(1, 12))
+    count = lengths.sum()
+    columns = [
+        chance.normal(0, 10.0 ** chance.integers(-20, 20), count),
+        chance.integers(-2, 3, count),
+    ]
+    columns += [np.full(count, -0.1), 100 + chance.normal(0, 0.01, count)]
+    values = np.column_stack(columns).astype([np.float32, np.float64][seed % 2])
+    stats = ExactStats(tmp_path, budget_bytes=[1, 5000, 10**9][seed % 3])
+    parts = np.split(values, np.cumsum(lengths)[:-1])
+    for number, part in enumerate(parts):
+        stats.add(part) if number % 2 else stats.add_episodes(part, lengths[number : number + 1])
+    result = stats.result()
+    assert_stats(result, values)
+    assert (result["count"], result["std"][2]) == ([count], 0)
+    each = per_episode(values, lengths)
+    for number, part in enumerate(parts):
+        assert_stats({name: figures[number] for name, figures in each.items()}, part)
+
+
+@pytest.fixture
+def awkward(tmp_path):
+    """Ordinary, constant, barely moving, and a gripper that closes once."""
+    chance = np.random.default_rng(0)
+    values = np.column_stack(
+        [
+            chance.normal(5, 3, 500),
+            np.full(500, 7.0),
+            chance.uniform(0, 1e-6, 500),
+            np.arange(500) == 9,
+        ]
+    )
+    stats = ExactStats(tmp_path)
+    stats.add(values)
+    return values, stats.result()
+
+
+@pytest.mark.parametrize("mode", ["min_max", "quantile", "mean_std"])
+def test_each_mode_has_an_inverse_and_blows_nothing_up(awkward, mode):
+    values, stats = awkward
+    normalizer = Normalizer(stats, mode)
+    scaled = normalizer.normalize(values)
+    expected = values.copy()
+    if mode == "quantile":
+        expected[:, 0] = values[:, 0].clip(stats["q01"][0], stats["q99"][0])
+    np.testing.assert_allclose(normalizer.unnormalize(scaled), expected, atol=1e-5)
+    if mode == "mean_std":
+        np.testing.assert_allclose([scaled[:, 0].mean(), scaled[:, 0].std()], [0, 1], atol=1e-5)
+    else:
+        assert scaled[:, [0, 3]].min(axis=0).tolist() + scaled[:, [0, 3]].max(axis=0).tolist() == [
+            -1,
+            -1,
+            1,
+            1,
+        ]
+    assert np.abs(scaled[:, 1:3]).max() < 1e-5
+    assert np.abs(normalizer.normalize(values[0] + 0.5)[1:3]).max() < 0.51
+
+
+def test_flat_dimensions_are_reported(awkward):
+    assert flat_dimensions(awkward[1]) == ([1, 2], [3])

@@ -1,0 +1,301 @@
+import json
+import multiprocessing
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+
+from pipeline.errors import GateClosed
+from pipeline.training import Normalizer, WindowDataset, build, validation_datasets
+from tests.kit import marks
+from tests.kit.formats import write_robomimic
+from tests.kit.lerobot import FRONT, STATE, WRIST, write_lerobot
+from tests.kit.oracle import assert_sound, assert_stats, decode, episodes_of, read_json, rows_of
+from tests.kit.running import materialize, materialized, write_settings
+
+SOURCES = {"a": {"path": "a", "embodiment": "arm"}, "b": {"path": "b.hdf5", "embodiment": "sim"}}
+GROUPS = {
+    "seen": {"arm": {"fraction": 0.3}, "sim": {"split": "valid"}},
+    "new": {"arm": {"tasks": ["wipe"]}},
+}
+
+
+def _record(folder):
+    write_lerobot(
+        folder / "a",
+        [20, 9, 25, 18, 5, 22, 17, 21],
+        tasks=["pick", "place", "stack", "wipe"],
+        codec="h264_b_frames",
+    )
+    write_robomimic(folder / "b.hdf5", first_take=20)
+
+
+def _run(folder, **more):
+    return materialize(
+        write_settings(
+            folder, SOURCES, **{"valid_datasets": GROUPS, "merge": {"video_file_mb": 0.008}} | more
+        )
+    )
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("training")
+    _record(folder)
+    run = _run(folder)
+    assert run.success, run.failures
+    return folder / "build", run
+
+
+@pytest.fixture
+def recorded(tmp_path):
+    _record(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("embodiment", "explicit"), [("arm", ("new", [4, 8])), ("sim", ("seen", [21]))]
+)
+def test_every_side_opens_alone_and_carries_the_training_stats(built, embodiment, explicit):
+    output, run = built
+    train = output / "training/train" / embodiment
+    takes, stats = assert_sound(train), read_json(output / f"stats/{embodiment}/stats.json")
+    assert_stats(stats["action"], rows_of(train)["action"])
+    for folder in output.glob(f"training/valid/*/{embodiment}"):
+        own = assert_sound(folder, own_stats=False)
+        takes += own
+        assert folder.parent.name != explicit[0] or own == explicit[1]
+        assert read_json(folder / "meta/stats.json") == stats
+        for video in folder.glob("videos/*/*/*"):
+            assert video.samefile(output / "merged" / embodiment / video.relative_to(folder))
+        actions, metadata = rows_of(folder)["action"], run.assets[str(folder.relative_to(output))]
+        outside = ((actions < stats["action"]["min"]) | (actions > stats["action"]["max"])).any(
+            axis=1
+        )
+        shift = np.abs(actions.mean(axis=0) - stats["action"]["mean"]) / stats["action"]["std"]
+        assert metadata["share_outside_training_range"] == pytest.approx(outside.mean())
+        assert (metadata["frames"], metadata["mean_shift_in_stds"]) == (
+            len(actions),
+            pytest.approx(shift.max()),
+        )
+    assert sorted(takes) == assert_sound(output / "merged" / embodiment)
+    openpi = read_json(output / f"stats/{embodiment}/norm_stats.json")["norm_stats"]
+    openvla = read_json(output / f"stats/{embodiment}/dataset_statistics.json")[embodiment]
+    assert openpi["actions"]["q99"] == openvla["action"]["q99"] == stats["action"]["q99"]
+    assert (openpi["state"]["std"], openvla["num_transitions"]) == (
+        stats[STATE]["std"],
+        len(rows_of(train)["index"]),
+    )
+
+
+def _assert_item(dataset, item, cameras=(FRONT, WRIST)):
+    take, frames = np.rint(dataset.unnormalize(STATE, item[STATE])[:, :2]).astype(int).T
+    actions = dataset.unnormalize("action", item["action"]) + item.get("action_origin", 0)
+    np.testing.assert_allclose(actions, marks.actions(take[0], 30)[frames], atol=1e-4)
+    assert (np.diff(frames[~item["action_is_pad"]]) == 1).all()
+    assert item["action_is_pad"].sum() == (np.diff(frames) == 0).sum()
+    for camera in cameras:
+        assert list(map(marks.read_picture, item[camera])) == [
+            (take[0], frame) for frame in frames[:2]
+        ]
+    return int(take[0]), int(frames[1])
+
+
+def test_items_are_slices_of_the_source_and_cover_every_observation(built):
+    groups = validation_datasets(built[0])
+    assert {group: sorted(sets) for group, sets in groups.items()} == {
+        "new": ["arm"],
+        "seen": ["arm", "sim"],
+    }
+    for dataset in (WindowDataset(built[0] / "training/train/arm"), groups["new"]["arm"]):
+        seen = [_assert_item(dataset, item) for item in dataset]
+        assert seen == [tuple(state[:2]) for state in rows_of(dataset.path)[STATE]]
+        last = episodes_of(dataset.path)[-1]
+        assert (dataset[-1]["episode_hash"], [dataset[-1]["task"]]) == (
+            last["episode_hash"],
+            last["tasks"],
+        )
+
+
+def _read_all(dataset, results):
+    results.put([_assert_item(dataset, dataset[index]) for index in range(len(dataset))])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_workers_read_after_the_parent_has(built, method):
+    dataset, context = (
+        WindowDataset(built[0] / "training/valid/new/arm"),
+        multiprocessing.get_context(method),
+    )
+    expected, results = [_assert_item(dataset, item) for item in dataset], context.Queue()
+    workers = [context.Process(target=_read_all, args=(dataset, results)) for _ in range(2)]
+    for worker in workers:
+        worker.start()
+    assert [results.get(timeout=120) for _ in workers] == [expected] * 2
+    for worker in workers:
+        worker.join()
+
+
+def test_the_example_runs_without_dagster_or_torch(built):
+    example = Path(__file__).parents[1] / "examples/train_linear.py"
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", example, built[0], "arm"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert [line.split(":")[0] for line in done.stdout.splitlines()] == ["train", "new", "seen"]
+    assert not {"dagster", "torch"} & {
+        line.split("|")[-1].strip() for line in done.stderr.splitlines()
+    }
+
+
+def test_a_copy_opens_by_itself_but_not_without_stats(built, tmp_path):
+    copy = shutil.copytree(built[0] / "training/valid/new/arm", tmp_path / "copy")
+    assert _assert_item(WindowDataset(copy), WindowDataset(copy)[0]) == (4, 0)
+    (copy / "meta/stats.json").unlink()
+    for folder in (copy, built[0] / "merged/arm"):
+        with pytest.raises(GateClosed, match="has no"):
+            WindowDataset(folder)
+
+
+def test_each_validation_episode_has_its_video(built):
+    episodes = episodes_of(built[0] / "training/valid/new/arm")
+    folder = built[0] / "videos/new/arm"
+    assert sorted(path.stem for path in folder.iterdir()) == sorted(
+        e["episode_hash"] for e in episodes
+    )
+    for take, episode in zip((4, 8), episodes, strict=True):
+        path = folder / f"{episode['episode_hash']}.mp4"
+        for side in (slice(0, 80), slice(80, 160)):
+            assert [marks.read_picture(p[:, side]) for p in decode(path)[1]] == [
+                (take, f) for f in range(episode["length"])
+            ]
+        with av.open(str(path)) as container:
+            assert (container.streams.video[0].codec.name, container.streams.video[0].pix_fmt) == (
+                "h264",
+                "yuv420p",
+            )
+
+
+def test_a_browser_plays_the_videos(built, page):
+    page.goto(next(built[0].glob("videos/new/arm/*.mp4")).as_uri())
+    page.wait_for_function("document.querySelector('video').readyState >= 2")
+    assert page.evaluate("document.querySelector('video').videoWidth") == 160
+
+
+def test_limits_apply_and_stale_outputs_go(recorded):
+    output = recorded / "build"
+    assert _run(recorded).success
+    (output / "videos/new/arm/mine.mp4").write_text("mine")
+    assert _run(
+        recorded, valid_datasets={"new": GROUPS["new"]}, videos={"max_frames": 3, "max_episodes": 1}
+    ).success
+    last = episodes_of(output / "training/valid/new/arm")[-1]["episode_hash"]
+    assert sorted(path.stem for path in output.glob("videos/*/*/*")) == [last, "mine"]
+    assert len(decode(output / f"videos/new/arm/{last}.mp4")[1]) == 3
+    assert list(validation_datasets(output)) == ["new"]
+
+
+def test_relative_actions_have_their_own_labelled_stats(recorded):
+    assert _run(
+        recorded, normalization={"relative_actions": True, "absolute_dimensions": [-1]}
+    ).success
+    dataset = WindowDataset(recorded / "build/training/train/arm")
+    items = list(dataset)
+    for item in items:
+        take, frame = _assert_item(dataset, item)
+        assert item["action_origin"].tolist() == [take, frame, 0]
+    scaled = np.concatenate([item["action"] for item in items])
+    assert (scaled.min(axis=0).tolist(), scaled.max(axis=0).tolist()) == ([-1] * 3, [1] * 3)
+    stored = read_json(recorded / "build/stats/arm/norm_stats_relative.json")
+    np.testing.assert_allclose(
+        stored["norm_stats"]["actions"]["mean"],
+        dataset.unnormalize("action", scaled).mean(axis=0),
+        atol=1e-5,
+    )
+    assert (stored["horizon"], stored["absolute_dimensions"]) == (16, [2])
+
+
+def test_the_frame_cache_gives_the_same_items_and_states_its_size_first(recorded):
+    assert (
+        "take 0.000"
+        in _run(recorded, frame_cache={"image_size": [24, 40], "max_gb": 1e-6}).failures
+    )
+    assert _run(recorded, frame_cache={"image_size": [24, 40]}).success
+    folder = recorded / "build/training/valid/new/arm"
+    cached, decoded = WindowDataset(folder), list(WindowDataset(folder, use_frame_cache=False))
+    shutil.rmtree(folder / "videos")
+    for item, expected in zip(cached, decoded, strict=True):
+        assert item[FRONT].shape == (2, 24, 40, 3)
+        np.testing.assert_equal(item, expected)
+
+
+def test_short_episodes_are_reported(recorded):
+    run = _run(recorded, valid_datasets={}, windows={"pad_after": "diffusion_policy"})
+    check = run.checks["training/train/arm", "window_coverage"]
+    assert (run.success, check.passed, check.metadata["episodes_without_window"].value) == (
+        True,
+        False,
+        [4],
+    )
+
+
+def test_a_dataset_that_is_replaced_while_open_says_so(recorded):
+    assert _run(recorded).success
+    dataset = WindowDataset(recorded / "build/training/train/arm")
+    assert _run(recorded, seed=5).success
+    with pytest.raises(GateClosed, match="replaced by a later run"):
+        dataset[0]
+
+
+def _own_stats(monkeypatch):
+    real = build._write_subset
+    monkeypatch.setattr(build, "_write_subset", lambda *arguments: real(*arguments[:4], None))
+
+
+def _leak(monkeypatch):
+    real = build._write_subset
+    monkeypatch.setattr(
+        build,
+        "_write_subset",
+        lambda folder, merged, numbers, *rest: real(folder, merged, sorted({*numbers, 0}), *rest),
+    )
+
+
+def _wrong_scale(monkeypatch):
+    monkeypatch.setattr(Normalizer, "normalize", lambda _, values: values * 9)
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "check"),
+    [(_own_stats, "training_stats"), (_leak, "no_leakage"), (_wrong_scale, "normalized_actions")],
+)
+def test_the_training_checks_can_fail_and_then_nothing_is_written(
+    recorded, monkeypatch, sabotage, check
+):
+    sabotage(monkeypatch)
+    run = _run(recorded)
+    assert {name for _, name in run.failed_checks} == {check}
+    assert not list(recorded.glob("build/training/*")) + list(recorded.glob("build/stats/*"))
+
+
+def test_duplicates_stay_together_or_are_dropped(tmp_path):
+    shutil.copytree(write_lerobot(tmp_path / "a", cameras=()), tmp_path / "b")
+    for choice, copies in (("keep", 2), ("drop", 1)):
+        materialized(
+            write_settings(
+                tmp_path,
+                {"a": "a", "b": "b"},
+                valid_datasets={"default": {"fraction": 0.4}},
+                on_duplicate=choice,
+            )
+        )
+        takes = assert_sound(tmp_path / "build/training/train/default")
+        assert {takes.count(take) for take in takes} == {copies}
+        assert "duplicate-episode" in json.dumps(read_json(tmp_path / "build/report/report.json"))
