@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -41,7 +42,7 @@ class EpisodeClips:
     @property
     def samples_file(self) -> Path:
         """Written last, so it also marks the episode as done."""
-        return self._stem.with_suffix(".npz")
+        return self._stem.with_suffix(".json")
 
     def clip(self, camera: str) -> Clip:
         if camera in self.scanned.copied:
@@ -54,11 +55,8 @@ class EpisodeClips:
     def histograms(self) -> dict[str, Histogram]:
         if not self.cameras:
             return {}
-        with np.load(self.samples_file) as saved:
-            frames = saved["frames"].tolist()
-            return {
-                name: Histogram(frames[i], saved[f"arr_{i}"]) for i, name in enumerate(self.cameras)
-            }
+        saved = json.loads(self.samples_file.read_bytes())
+        return {name: Histogram.unpacked(np.array(numbers)) for name, numbers in saved.items()}
 
 
 def encoded_folder_name(video: Video) -> str:
@@ -155,13 +153,12 @@ def _pictures(name: str, camera: Camera, rows: int) -> Iterator[Picture]:
 
 
 def _sample(episode: EpisodeClips, readers: dict[str, FrameReader]) -> None:
-    samples = []
+    samples = {}
     for name in episode.cameras:
         clip = episode.clip(name)
         if name in readers and readers[name].index.path != clip.path:
             readers.pop(name).close()
         if name not in readers:
             readers[name] = FrameReader(clip.path)
-        samples.append(sample_clip(readers[name], clip))
-    with replacing(episode.samples_file) as partial, partial.open("wb") as file:
-        np.savez(file, *(s.counts for s in samples), frames=[s.frames for s in samples])
+        samples[name] = sample_clip(readers[name], clip).packed().tolist()
+    save(episode.samples_file, samples)

@@ -210,4 +210,4 @@ def _as_stored(column: pa.Array) -> pa.Array:
 
 
 def _packed(samples: Sequence[Histogram]) -> pa.Array:
-    return to_column(np.array([np.r_[sample.frames, sample.counts.ravel()] for sample in samples]))
+    return to_column(np.array([sample.packed() for sample in samples]))

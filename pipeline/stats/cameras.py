@@ -23,6 +23,14 @@ class Histogram:
     frames: int
     counts: NDArray[np.int64]
 
+    @classmethod
+    def unpacked(cls, numbers: NDArray[np.int64]) -> "Histogram":
+        channels = 1 if len(numbers) == TOP_CODE + 2 else 3
+        return cls(int(numbers[0]), numbers[1:].reshape(channels, -1))
+
+    def packed(self) -> NDArray[np.int64]:
+        return np.append(self.frames, self.counts)
+
     def plus(self, other: "Histogram | None") -> "Histogram":
         return Histogram(self.frames + other.frames, self.counts + other.counts) if other else self
 

@@ -143,10 +143,4 @@ class WrittenDataset:
             for batch in file.iter_batches(256):
                 packed = {camera: to_numpy(batch[camera]) for camera in self.layout.cameras}
                 for at in range(len(batch)):
-                    yield {
-                        camera: Histogram(
-                            int(packed[camera][at, 0]),
-                            packed[camera][at, 1:].reshape(1 if view.depth else 3, -1),
-                        )
-                        for camera, view in self.layout.cameras.items()
-                    }
+                    yield {name: Histogram.unpacked(rows[at]) for name, rows in packed.items()}

@@ -1,6 +1,7 @@
 """Checks that compare the episodes and sources of one embodiment with each other."""
 
 import itertools
+import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -175,7 +176,7 @@ def _unlike(
 ) -> Iterator[tuple[str, str, str]]:
     sizes = [np.maximum(abs(m.min), abs(m.max)) for m in (one, other)]
     alive = (sizes[0] > 0) & (sizes[1] > 0)
-    factor = float(np.median(sizes[0][alive] / sizes[1][alive])) if alive.any() else 1.0
+    factor = statistics.median((sizes[0][alive] / sizes[1][alive]).tolist()) if alive.any() else 1.0
     if max(factor, 1 / factor) > _GROSS_FACTOR:
         problem = f"{key} of {names[0]} is typically {factor:.3g} times that of {names[1]}."
         yield "scale-differs", problem, "Check the units. Unlike units need separate embodiments."

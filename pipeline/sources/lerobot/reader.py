@@ -22,7 +22,7 @@ from pipeline.sources.episode import (
     Packets,
     Recording,
 )
-from pipeline.sources.files import inside
+from pipeline.sources.files import inside, visible
 from pipeline.sources.lerobot.datafile import DataFile
 from pipeline.sources.lerobot.inspection import data_faults, numbering_faults, sharing_faults
 from pipeline.sources.lerobot.metadata import Entry, Metadata, read_metadata
@@ -35,6 +35,7 @@ from pipeline.video.depth import DepthCoding
 from pipeline.video.join import Clip
 
 INDEX_COLUMNS = (TIMESTAMP, FRAME_INDEX, "episode_index", "index", "task_index")
+_OWN_META = ("info", "stats", "tasks", "episodes", "episodes_stats", "camera_samples")
 
 
 def open_recording(path: Path, source: Source) -> Recording:
@@ -60,6 +61,13 @@ class LeRobotRecording(Recording):
         chosen = cameras if source.cameras is None else source.cameras.values()
         self._cameras = [key for key in cameras if key in chosen and not is_dropped(source, key)]
         self._unread_cameras = [key for key in cameras if key not in self._cameras]
+        self._notes = [
+            f"Dropped the camera {key}, as the settings say." for key in self._unread_cameras
+        ]
+        others = [
+            path.name for path in visible(self.path.glob("meta/*")) if path.stem not in _OWN_META
+        ]
+        self._notes += [f"meta/{name} is not carried into the output." for name in others]
         self._labels = {key: f.labels for key, f in self.info.features.items() if f.labels}
         # Types that needed no conversion and no remark, and so will not in later episodes.
         self._plain_types: dict[str, pa.DataType] = {}
@@ -87,7 +95,7 @@ class LeRobotRecording(Recording):
     def read(self, position: int) -> Episode:
         entry = self.meta.entries[position]
         findings: list[Finding] = []
-        notes = [f"Dropped the camera {key}, as the settings say." for key in self._unread_cameras]
+        notes = list(self._notes)
         unread = list(self._unread_cameras)
         if self._file is None or self._file.name != entry.data_file:
             self.close()

@@ -5,7 +5,6 @@ import json
 import math
 import os
 import re
-import warnings
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ import zarr
 from zarr.storage import LocalStore, ZipStore
 
 from pipeline.findings import Unreadable
+from pipeline.parallel import worker_count
 from pipeline.sources.files import is_clutter
 from pipeline.sources.parts import MAX_NESTING, too_deep
 
@@ -22,7 +22,8 @@ _MAX_CHUNK_BYTES = 2**31
 _GROUP_FILES = (".zgroup", "zarr.json")
 _ARRAY_FILES = (".zarray", "zarr.json")
 
-warnings.filterwarnings("ignore", module=r"zarr\.", message=".*does not have a Zarr V3 spec")
+# Each of Zarr's threads holds on to the memory of the large chunks it has unpacked.
+zarr.config.set({"threading.max_workers": worker_count()})
 
 
 class Store:
