@@ -1,4 +1,4 @@
-"""robomill, LeRobot and the floor, side by side. Each comparison alternates its sides."""
+"""robomill, LeRobot and the floor, side by side. The short comparisons alternate their sides."""
 
 import json
 import os
@@ -118,33 +118,16 @@ class Comparison:
     def table(self) -> Iterator[Row]:
         settings = self.scratch / "table.yaml"
         output = write_settings(settings, self.work / "table/*")
-        theirs, runs = [], []
-        for _ in self.repeats:
-            runs.append(measure(*ROBOMILL, "run", "-c", settings, fresh=[output]))
-            merge = self.theirs("merge", self.work / "table", "lerobot-table")
-            theirs.append(merge + self.theirs("stats", self.scratch / "lerobot-table"))
-        yield _row(
-            "run table",
-            median(runs),
-            "LeRobot's merge and stats",
-            statistics.median(theirs),
-            "0.125",
-        )
+        theirs = self.theirs("merge", self.work / "table", "lerobot-table")
+        runs = [measure(*ROBOMILL, "run", "-c", settings, fresh=[output]) for _ in self.repeats]
+        theirs += self.theirs("stats", self.scratch / "lerobot-table")
+        yield _row("run table", median(runs), "LeRobot's merge and stats", theirs, "0.125")
 
     def converting(self) -> Iterator[Row]:
         libero = self.work / "libero.hdf5"
-        pairs = [
-            (self.theirs("convert", libero, "lerobot-libero"), self.merged("libero", libero))
-            for _ in self.repeats
-        ]
-        theirs = statistics.median(seconds for seconds, _ in pairs)
-        yield _row(
-            "merge libero.hdf5",
-            median([usage for _, usage in pairs]),
-            "LeRobot's writer",
-            theirs,
-            "0.167",
-        )
+        theirs = self.theirs("convert", libero, "lerobot-libero")
+        runs = [self.merged("libero", libero) for _ in self.repeats]
+        yield _row("merge libero.hdf5", median(runs), "LeRobot's writer", theirs, "0.167")
         ours, peer = (
             _quality(libero, self.scratch / name) for name in ("libero", "lerobot-libero")
         )

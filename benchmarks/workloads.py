@@ -28,7 +28,7 @@ def _motion(frames: int, joints: int) -> NDArray[np.float32]:
 def _view(step: int, height: int, width: int) -> NDArray[np.uint8]:
     """A plain wall over a sliding mosaic, which costs about the bits of a real camera."""
     picture = np.full((height, width, 3), 120 + step % 60, np.uint8)
-    rows = height * 3 // 8
+    rows = height // 4
     picture[-rows:] = np.roll(_MOSAIC[:rows], -3 * step, axis=1)[:, :width]
     return picture
 

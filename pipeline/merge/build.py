@@ -23,6 +23,7 @@ def build_dataset(
     clips: Sequence[EpisodeClips],
     limits: Merge,
     earlier: Mapping[str, Path],
+    ahead: Path,
 ) -> list[Finding]:
     """Write, verify and stamp the dataset. Any finding means that it must not be used."""
     layout = selection.layout
@@ -30,7 +31,7 @@ def build_dataset(
         c: plan_camera(clips, c, limits.video_file_mb * 1e6, layout.fps) for c in layout.cameras
     }
     files = [file for _, planned in plans.values() for file in planned]
-    write_videos(folder, files, layout.fps, earlier)
+    write_videos(folder, files, layout.fps, earlier, ahead)
     episodes = [
         OutputEpisode(
             episode.scanned.length,

@@ -56,14 +56,18 @@ def plan_camera(
 
 
 def write_videos(
-    folder: Path, files: Sequence[VideoFile], fps: float, earlier: Mapping[str, Path]
+    folder: Path, files: Sequence[VideoFile], fps: float, earlier: Mapping[str, Path], ahead: Path
 ) -> None:
+    """`earlier` has files of the last build by key, and the folder `ahead` those joined already."""
+
     def write(file: VideoFile) -> None:
         target = folder / file.name
+        target.parent.mkdir(parents=True, exist_ok=True)
         if file.key in earlier:
             link_or_copy(earlier[file.key], target)
+        elif (ahead / file.key).exists():
+            (ahead / file.key).rename(target)
         else:
-            target.parent.mkdir(parents=True, exist_ok=True)
             join_clips(file.clips, target, fps)
 
     in_threads(write, files, "Copying video")

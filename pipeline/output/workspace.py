@@ -29,6 +29,10 @@ class Workspace:
         return self.state / "cache"
 
     @property
+    def joined_ahead(self) -> Path:
+        return self.cache / "joined"
+
+    @property
     def scratch(self) -> Path:
         return self.state / "scratch"
 

@@ -9,8 +9,13 @@ from collections.abc import Callable, Iterator
 import filelock
 
 from pipeline.merge.clips import clips_of, pending_clips
+from pipeline.merge.videos import plan_camera
+from pipeline.output.folder import current_stamp, reusable_files
+from pipeline.output.records import replacing
 from pipeline.parallel import worker_count
 from pipeline.stages.project import Project
+from pipeline.validation.verdict import Selection, judge
+from pipeline.video.join import join_clips
 
 _MOST_SECONDS = 15  # Ends the child even if its parent is killed.
 
@@ -51,6 +56,21 @@ def _fill_cache(project: Project) -> None:
     settings = project.settings
     with filelock.FileLock(project.workspace.lock_file, timeout=0):
         scans = [project.scan(name) for name, source in settings.sources.items() if source.path]
-        sound = [episode for scan in scans for episode in scan.episodes if episode.layout]
-        for batch in pending_clips([clips_of(episode, settings.video) for episode in sound]):
-            batch.run()
+        if len(scans) == len(settings.sources):
+            for embodiment, selection in judge(settings, scans).selections.items():
+                _prepare_videos(project, embodiment, selection)
+
+
+def _prepare_videos(project: Project, embodiment: str, selection: Selection) -> None:
+    settings, workspace, fps = project.settings, project.workspace, selection.layout.fps
+    if current_stamp(workspace.merged(embodiment), selection.key):
+        return
+    clips = [clips_of(episode, settings.video) for episode in selection.episodes]
+    if not all(batch.run() for batch in pending_clips(clips)):
+        return
+    earlier = reusable_files(workspace.merged(embodiment))
+    for camera in selection.layout.cameras:
+        for file in plan_camera(clips, camera, settings.merge.video_file_mb * 1e6, fps)[1]:
+            if file.key not in earlier:
+                with replacing(workspace.joined_ahead / file.key) as partial:
+                    join_clips(file.clips, partial, fps)

@@ -72,7 +72,12 @@ def merge(project: Project, embodiment: str, target: Path | None = None) -> Merg
         validate(project)
     with staging(project.workspace.scratch) as staged:
         findings = build_dataset(
-            staged, selection, clips, project.settings.merge, reusable_files(target)
+            staged,
+            selection,
+            clips,
+            project.settings.merge,
+            reusable_files(target),
+            project.workspace.joined_ahead,
         )
         built = read_stamp(staged)
         assert built is not None

@@ -74,6 +74,7 @@ class RecordingScan:
     recipe: Recipe
     folder: Path  # In the cache, named by everything that the results depend on.
     batch_episodes: int | None = None
+    least_batches: int = 1
 
     @property
     def head_file(self) -> Path:
@@ -104,7 +105,9 @@ class RecordingScan:
     def batches(self, head: Head) -> list["Batch"]:
         count = len(head.numbers)
         fitting = count * _BATCH_BYTES // max(1, self.found.listing.size)
-        size = self.batch_episodes or max(1, -(-count // _MOST_BATCHES), min(fitting, 500))
+        size = self.batch_episodes or max(
+            1, -(-count // _MOST_BATCHES), min(fitting, 500, count // self.least_batches)
+        )
         return [Batch(self, start, min(start + size, count)) for start in range(0, count, size)]
 
 

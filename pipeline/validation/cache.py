@@ -30,13 +30,12 @@ def plan_scans(
         for_merging,
     )
     extras = [importlib.util.find_spec(module) is not None for module in _EXTRAS]
-    common = digest_of(recipe, extras, settings.batch_episodes, code_version())
+    # File size says little about the cost of decoding, or about how many workers wait.
+    batching = (settings.batch_episodes, 16 if settings.deep or settings.cluster else 1)
+    common = digest_of(recipe, extras, batching, code_version())
     return [
         RecordingScan(
-            found,
-            recipe,
-            cache / digest_of(common, found.path, found.listing),
-            settings.batch_episodes,
+            found, recipe, cache / digest_of(common, found.path, found.listing), *batching
         )
         for found in located.recordings
     ]
