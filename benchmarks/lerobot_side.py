@@ -52,7 +52,7 @@ def convert(libero: Path, target: Path) -> None:
     with h5py.File(libero) as file:
         for number in range(len(file["data"])):
             demo = file[f"data/demo_{number}"]
-            arrays = {key: np.flip(demo[name], axis=1).copy() for key, name in cameras.items()}
+            arrays = {key: np.flip(demo[name][()], axis=1).copy() for key, name in cameras.items()}
             arrays["observation.state"] = np.c_[demo["obs/ee_states"], demo["obs/gripper_states"]]
             arrays["action"] = demo["actions"][()]
             for values in zip(*arrays.values(), strict=True):

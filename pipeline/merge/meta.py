@@ -119,7 +119,7 @@ def _whole(number: float) -> int | float:
 
 
 def _camera_feature(path: Path, view: View, fps: float) -> dict[str, Any]:
-    with av.open(str(path), metadata_errors="ignore") as container:
+    with av.open(str(path)) as container:
         pixel_format = container.streams.video[0].codec_context.pix_fmt
     channels = 1 if view.depth else 3
     info = {

@@ -24,11 +24,11 @@ class FrameReader:
     def __init__(self, path: Path) -> None:
         self.index = read_index(path)
         try:
-            with av.open(str(path), metadata_errors="ignore") as container:
+            with av.open(str(path)) as container:
                 stored = container.streams.video[0].codec_context
                 decoder = av.CodecContext.create(stored.name, "r")
                 decoder.extradata = stored.extradata
-        except (av.FFmpegError, IndexError, AttributeError) as error:
+        except (av.FFmpegError, IndexError, AttributeError, UnicodeError) as error:
             problem = f"No decoder can be set up for {path.name}: {error}."
             raise Unreadable("picture-undecodable", problem, "Copy the video again.") from None
         assert isinstance(decoder, av.VideoCodecContext)
