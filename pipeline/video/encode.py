@@ -49,8 +49,9 @@ def encode_pictures(
     with av.open(str(target), "w", format="mp4", options=layout) as container:
         stream = container.add_stream(name, frame_rate(fps), options)
         assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width, stream.pix_fmt = height, width, pixel_format
-        stream.codec_context.thread_count = 1
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = height, width, pixel_format
+        encoder.thread_count = 1
         for picture in itertools.chain([first], pictures):
             frame = _depth_frame(picture) if is_depth else convert(rgb_frame(picture), pixel_format)
             frame.pts = count
