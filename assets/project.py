@@ -10,9 +10,9 @@ import dagster as dg
 from assets.keys import group_name, step_name
 from pipeline.digest import digest_of
 from pipeline.errors import RobomillError, SettingsError
-from pipeline.output.records import load, save
 from pipeline.settings import Settings, load_settings
 from pipeline.stages.project import Project
+from pipeline.store.records import load, save
 
 PROJECT = {"project"}
 

@@ -1,5 +1,13 @@
 """Errors that a user can act on. The command line prints them without a traceback."""
 
+import errno
+
+# What a dataset's own wrong paths, sizes and offsets lead to. Every other code is the machine's.
+_CAUSED_BY_DATA = (
+    errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EINVAL,
+    errno.EOVERFLOW, errno.EPERM,
+)  # fmt: skip
+
 
 class RobomillError(Exception):
     exit_code = 1
@@ -13,3 +21,18 @@ class SettingsError(RobomillError):
 
 class GateClosed(RobomillError):
     """The data failed a check, or has not been checked as it is now."""
+
+
+class SourceChanged(RobomillError):
+    """A source changed while it was read, or is not what a manifest was built from."""
+
+
+def raise_machine_fault(error: BaseException | None) -> None:
+    """Call before blaming the data: a failing disk or lack of memory must fail the step."""
+    while error is not None:
+        code = error.errno if isinstance(error, OSError) else None
+        if isinstance(error, MemoryError) or (
+            code in errno.errorcode and code not in _CAUSED_BY_DATA
+        ):
+            raise error
+        error = error.__cause__ or error.__context__

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.errors import GateClosed, SettingsError
-from pipeline.output.folder import require_ours
 from pipeline.report.document import report_data
 from pipeline.report.text import counted, report_text
 from pipeline.settings import Settings, parse_settings
 from pipeline.settings.load import parse_value
 from pipeline.stages.project import Project
+from pipeline.store.folder import require_ours
 from pipeline.validation.verdict import Verdict, judge
 
 

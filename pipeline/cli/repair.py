@@ -8,14 +8,14 @@ from typing import Any
 from pipeline.cli.direct import looking_at, merge_into, settings_for
 from pipeline.errors import GateClosed, SettingsError
 from pipeline.findings import Finding
-from pipeline.output.folder import require_ours
-from pipeline.output.workspace import refuse_overlap
 from pipeline.repair.mend import Mending, write_view
 from pipeline.report.document import report_data
 from pipeline.report.text import counted, printable, report_text
 from pipeline.sources.files import list_files
 from pipeline.sources.formats import format_of, open_recording
 from pipeline.sources.lerobot.metadata import read_metadata
+from pipeline.store.folder import require_ours
+from pipeline.store.workspace import refuse_overlap
 from pipeline.validation.episode import as_findings
 
 _ANY_ACTION = (-1e30, 1e30)

@@ -9,14 +9,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from pipeline.output.records import replacing
-from pipeline.output.workspace import waiting_lock
 from pipeline.report.text import counted, printable, report_text
 from pipeline.settings import find_settings_file, load_settings
 from pipeline.stages.finish import prune
 from pipeline.stages.head_start import head_start
 from pipeline.stages.outcome import RunOutcome
 from pipeline.stages.project import Project
+from pipeline.store.records import replacing
+from pipeline.store.workspace import waiting_lock
 
 _INSTANCE = """\
 telemetry: {enabled: false}

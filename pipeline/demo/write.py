@@ -10,11 +10,11 @@ import pyarrow.parquet as pq
 
 from pipeline.demo.scene import JOINTS, reach
 from pipeline.errors import SettingsError
-from pipeline.output.folder import read_stamp, staging, stamp, swap_in
-from pipeline.output.records import replacing
 from pipeline.settings.schema import Video
 from pipeline.sources.columns import table_of, to_column
 from pipeline.sources.files import is_clutter
+from pipeline.store.folder import read_stamp, staging, stamp, swap_in
+from pipeline.store.records import replacing
 from pipeline.video.encode import encode_pictures
 
 _FPS = 30

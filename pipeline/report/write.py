@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from pipeline.output.records import replacing, save
 from pipeline.report.document import report_data
 from pipeline.report.page import render_page
+from pipeline.store.records import replacing, save
 from pipeline.validation.verdict import Verdict
 
 

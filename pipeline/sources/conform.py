@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from pipeline.settings.schema import Embodiment, Source, Video
 from pipeline.sources.columns import to_column, to_matrix, to_numpy
 from pipeline.sources.episode import ACTION, Camera, Episode, Frames, Packets
+from pipeline.video.clip import can_copy
 from pipeline.video.decode import Picture, resize_all
-from pipeline.video.index import read_index
 
 _TURNS = {"flip_vertical": "flipped vertically", "rotate_180": "turned by 180 degrees"}
 _KEY_FRAME_REACH = 5
@@ -24,8 +24,8 @@ def conform(episode: Episode, source: Source, embodiment: Embodiment, video: Vid
         was_encoded = isinstance(camera, Packets)
         camera = oriented(name, camera, source, notes)
         camera = _resize(name, camera, embodiment.image_size, notes)
-        if isinstance(camera, Packets) and not is_copyable(camera):
-            notes.append(f"{name} is re-encoded where an episode is not cut on a key frame.")
+        if isinstance(camera, Packets) and not can_copy(camera.clip):
+            notes.append(f"{name} is re-encoded where its packets cannot be copied as they are.")
             camera = _as_frames(camera)
         elif was_encoded and isinstance(camera, Frames):
             notes.append(f"{name} is re-encoded, because its pictures are changed.")
@@ -51,16 +51,11 @@ def conform(episode: Episode, source: Source, embodiment: Embodiment, video: Vid
     return replace(episode, rows=rows, cameras=cameras, notes=notes)
 
 
-def is_copyable(camera: Packets) -> bool:
-    clip = camera.clip
-    return read_index(clip.path).run(clip.first_frame, clip.frame_count) is not None
-
-
 def trim(episode: Episode, start: int, stop: int) -> Episode:
     """Keep rows and pictures `start:stop`, or a few more if that avoids re-encoding."""
     for first in range(start, max(-1, start - _KEY_FRAME_REACH - 1), -1):
         cut = _take(episode, np.arange(first, stop))
-        if all(is_copyable(c) for c in cut.cameras.values() if isinstance(c, Packets)):
+        if all(can_copy(c.clip) for c in cut.cameras.values() if isinstance(c, Packets)):
             return cut
     return _take(episode, np.arange(start, stop))
 

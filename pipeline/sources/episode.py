@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow as pa
 
 from pipeline.findings import Finding
-from pipeline.settings.schema import ChannelOrder, Orientation, Source
+from pipeline.settings.schema import ChannelOrder, Orientation, Ranges, Source
+from pipeline.video.clip import Clip
 from pipeline.video.decode import Picture, clip_pictures
 from pipeline.video.depth import DepthCoding
-from pipeline.video.join import Clip
 
 ACTION = "action"
 STATE = "observation.state"
@@ -54,7 +54,7 @@ Camera = Packets | Frames
 
 @dataclass(frozen=True)
 class Episode:
-    """Columns and cameras carry the format's own keys until `adapt` names them.
+    """Columns and cameras carry the format's own keys until `select` names them.
 
     `rows` may also hold `task`, `timestamp` and `frame_index`, where the format stores them.
     """
@@ -73,6 +73,15 @@ class Episode:
     unread: Sequence[str] = ()
     file: str | None = None  # Where the rows are, in a recording of many files.
     earlier_hash: str | None = None
+    success: bool | None = None  # None where the format does not say.
+    # Other values that the episode has once, not per frame. They must be plain JSON.
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    # Integer columns that point into the recording's task table, with the texts they point at.
+    task_pointers: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
+    # GR00T's modality.json, for as long as it describes these columns and cameras.
+    modality: Mapping[str, Any] | None = None
+    # The range that robomill checked these actions against, if it wrote them itself.
+    built_range: Ranges | None = None
 
 
 class Recording(ABC):
@@ -82,6 +91,8 @@ class Recording(ABC):
     robot_type: str | None = None
     # False where a file is one episode with no number of its own.
     numbered = True
+    # True where an episode's number is only its place, and so shifts when others come or go.
+    numbers_are_places = False
 
     def __init__(self, path: Path, source: Source) -> None:
         self.path = path

@@ -15,22 +15,24 @@ from pipeline.sources.formats import find_recordings
 
 
 @dataclass(frozen=True)
-class Found:
+class RecordingFiles:
     path: Path
     name: str  # Tells it from the source's other recordings.
     listing: Listing
 
 
 @dataclass(frozen=True)
-class Located:
-    recordings: tuple[Found, ...]
+class SourceFiles:
+    recordings: tuple[RecordingFiles, ...]
     commit: str | None = None
     fault: Finding | None = None
+    # About files among or beside the recordings, such as those that were not read.
+    findings: tuple[Finding, ...] = ()
 
     @property
     def fingerprint(self) -> str:
         files = [(found.path, found.listing.fingerprint) for found in self.recordings]
-        return digest_of(files, self.commit, self.fault)
+        return digest_of(files, self.commit, self.fault, self.findings)
 
 
 def plain_path(pattern: str) -> str:
@@ -38,7 +40,7 @@ def plain_path(pattern: str) -> str:
     return re.sub(r"\[([*?[])\]", r"\1", pattern)
 
 
-def locate(name: str, source: Source, commit: str | None = None) -> Located:
+def locate(name: str, source: Source, commit: str | None = None) -> SourceFiles:
     """`commit` pins a Hub source to one that was read before."""
     if source.path is not None:
         pattern = source.path
@@ -48,11 +50,14 @@ def locate(name: str, source: Source, commit: str | None = None) -> Located:
         try:
             folder, commit = download(source, commit)
         except Unreadable as error:
-            return Located((), fault=error.finding)
+            return SourceFiles((), fault=error.finding)
         pattern = glob.escape(str(folder))
     paths = find_recordings(pattern)
     if not paths:
         raise SettingsError(f"sources.{name}.path: nothing is at {plain_path(pattern)}.")
     base = os.path.commonpath(paths) if len(paths) > 1 else paths[0].parent
-    found = (Found(p, os.path.relpath(p, base), list_files(p, source.follow_links)) for p in paths)
-    return Located(tuple(found), commit)
+    found = (
+        RecordingFiles(p, os.path.relpath(p, base), list_files(p, source.follow_links))
+        for p in paths
+    )
+    return SourceFiles(tuple(found), commit)

@@ -6,12 +6,12 @@ from typing import Any
 
 from pipeline import __version__
 from pipeline.digest import code_version
-from pipeline.merge.clips import encoded_folder_name
-from pipeline.output.folder import retire
-from pipeline.output.records import PARTIAL, load, save
+from pipeline.export.lerobot.clips import encoded_folder_name
 from pipeline.stages.pictures import remove_videos
 from pipeline.stages.project import Project, SavedVerdict
 from pipeline.stages.train import require_training
+from pipeline.store.folder import retire
+from pipeline.store.records import PARTIAL, load, save
 
 
 def write_manifest(project: Project) -> bool:

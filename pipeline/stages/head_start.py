@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 
 import filelock
 
-from pipeline.merge.clips import clips_of, pending_clips
-from pipeline.merge.videos import plan_camera
-from pipeline.output.folder import current_stamp, reusable_files
-from pipeline.output.records import replacing
+from pipeline.export.lerobot.clips import clips_of, pending_clips
+from pipeline.export.lerobot.videos import plan_camera
 from pipeline.parallel import worker_count
 from pipeline.stages.project import Project
+from pipeline.store.folder import current_stamp, reusable_files
+from pipeline.store.records import replacing
 from pipeline.validation.verdict import Selection, judge
 from pipeline.video.join import join_clips
 

@@ -5,10 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.errors import GateClosed
+from pipeline.export.lerobot.build import build_dataset
+from pipeline.export.lerobot.clips import ClipBatch, clips_of, pending_clips
 from pipeline.findings import Finding
-from pipeline.merge.build import build_dataset
-from pipeline.merge.clips import ClipBatch, clips_of, pending_clips
-from pipeline.output.folder import (
+from pipeline.parallel import in_threads
+from pipeline.stages.project import Project
+from pipeline.stages.validate import current_verdict, validate
+from pipeline.store.folder import (
     current_stamp,
     read_stamp,
     require_ours,
@@ -16,9 +19,6 @@ from pipeline.output.folder import (
     staging,
     swap_in,
 )
-from pipeline.parallel import in_threads
-from pipeline.stages.project import Project
-from pipeline.stages.validate import current_verdict, validate
 from pipeline.validation.verdict import Selection
 
 _EPISODES_PER_TASK = 2  # Few, so that the threads finish together.

@@ -9,11 +9,11 @@ from typing import Any
 
 from pipeline.digest import code_version, digest_of
 from pipeline.errors import SettingsError
-from pipeline.output.folder import current_stamp, require_ours, staging, stamp, swap_in
-from pipeline.output.records import load, save
 from pipeline.parallel import in_threads
 from pipeline.stages.project import Project
 from pipeline.stages.train import frames_key, require_training
+from pipeline.store.folder import current_stamp, require_ours, staging, stamp, swap_in
+from pipeline.store.records import load, save
 from pipeline.training.frame_cache import cache_bytes, write_frame_cache
 from pipeline.training.previews import spread_over, write_preview
 from pipeline.training.written import WrittenDataset

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from pipeline.digest import code_version, digest_of
 from pipeline.errors import GateClosed
-from pipeline.output.folder import current_stamp
-from pipeline.output.records import load, save
-from pipeline.output.workspace import Workspace, refuse_overlap
 from pipeline.settings import Settings
 from pipeline.sources.formats import glob_matches
-from pipeline.sources.locate import Located, locate
+from pipeline.sources.locate import SourceFiles, locate
+from pipeline.store.folder import current_stamp
+from pipeline.store.records import load, save
+from pipeline.store.workspace import Workspace, refuse_overlap
 from pipeline.validation.batches import RecordingScan
 from pipeline.validation.cache import forget_read_errors, plan_scans
 from pipeline.validation.source import SourceScan, scan_source
@@ -49,19 +49,19 @@ class Project:
             if source.path is not None:
                 refuse_overlap(output, glob_matches(source.path, output))
 
-    def locate(self, name: str, refresh: bool = False) -> Located:
+    def locate(self, name: str, refresh: bool = False) -> SourceFiles:
         """A Hub source stays at the commit last read, until `refresh` asks the Hub again."""
         source = self.settings.sources[name]
         if source.hub is None:
             return locate(name, source)
         pin = self.workspace.state / "commits" / f"{digest_of(source.hub, source.revision)}.json"
-        located = None if refresh else load(pin, Located)
+        located = None if refresh else load(pin, SourceFiles)
         if located is None or (not located.fault and located.commit):
             located = locate(name, source, located.commit if located else None)
-            save(pin, Located((), located.commit, located.fault))
+            save(pin, SourceFiles((), located.commit, located.fault))
         return located
 
-    def planned_scans(self, name: str, located: Located) -> list[RecordingScan]:
+    def planned_scans(self, name: str, located: SourceFiles) -> list[RecordingScan]:
         return plan_scans(self.settings, name, located, self.workspace.cache, self._for_merging)
 
     def scan(self, name: str, refresh: bool = False) -> SourceScan:
@@ -83,7 +83,7 @@ class Project:
         self._scans.clear()
         self.verdict_file.unlink(missing_ok=True)
 
-    def inputs(self, located: Mapping[str, Located]) -> str:
+    def inputs(self, located: Mapping[str, SourceFiles]) -> str:
         return digest_of(self.settings, [at.fingerprint for at in located.values()], code_version())
 
     def require_verdict(self) -> SavedVerdict:

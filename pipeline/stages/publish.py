@@ -5,9 +5,9 @@ import os
 from pipeline.digest import digest_of
 from pipeline.errors import GateClosed, RobomillError
 from pipeline.findings import Unreadable
-from pipeline.output.folder import link_or_copy, read_stamp, staging
-from pipeline.output.records import load, save
 from pipeline.stages.project import Project
+from pipeline.store.folder import link_or_copy, read_stamp, staging
+from pipeline.store.records import load, save
 
 
 def publish(project: Project, embodiment: str) -> tuple[str, bool]:

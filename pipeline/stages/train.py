@@ -6,9 +6,9 @@ from typing import Any
 
 from pipeline.digest import digest_of
 from pipeline.errors import GateClosed
-from pipeline.output.folder import current_stamp, require_ours, retire, staging, stamp, swap_in
-from pipeline.output.records import load, save
 from pipeline.stages.project import Project
+from pipeline.store.folder import current_stamp, require_ours, retire, staging, stamp, swap_in
+from pipeline.store.records import load, save
 from pipeline.training.build import build_training
 from pipeline.training.card import TrainingCard
 from pipeline.training.checks import Outcome, check_training

@@ -1,9 +1,9 @@
 """Judge all sources, write the report, and open or close the gate."""
 
 from pipeline.digest import digest_of
-from pipeline.output.records import load, save
 from pipeline.report.write import has_report, write_report
 from pipeline.stages.project import Project, SavedVerdict
+from pipeline.store.records import load, save
 from pipeline.validation.verdict import Verdict, judge
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from pipeline.digest import digest_of
 from pipeline.errors import RobomillError
 from pipeline.findings import Unreadable
-from pipeline.output.records import load
 from pipeline.stages.project import Project
 from pipeline.stages.train import require_training
+from pipeline.store.records import load
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.stats.exact import QUANTILES, Stats
+from pipeline.video.clip import Clip
 from pipeline.video.decode import FrameReader
 from pipeline.video.depth import TOP_CODE, DepthCoding
-from pipeline.video.join import Clip
 
 _PIXELS_PER_EPISODE = 300_000
 _MOST_FRAMES = 8

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from pipeline.errors import SettingsError
-from pipeline.merge.meta import Contents
-from pipeline.merge.videos import video_name
-from pipeline.merge.writer import write_dataset
-from pipeline.output.folder import link_or_copy
-from pipeline.output.records import save
+from pipeline.export.lerobot.meta import Contents
+from pipeline.export.lerobot.videos import video_name
+from pipeline.export.lerobot.writer import write_dataset
 from pipeline.settings import Settings
 from pipeline.sources.episode import ACTION, STATE
 from pipeline.stats.exact import ExactStats, Stats
+from pipeline.store.folder import link_or_copy
+from pipeline.store.records import save
 from pipeline.training.card import CARD_FILE, RelativeActions, TrainingCard
 from pipeline.training.norm_files import write_norm_files
 from pipeline.training.normalizer import CONSTANT_BELOW, flat_dimensions

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.findings import listed
-from pipeline.output.records import load
 from pipeline.settings.schema import Mode
+from pipeline.store.records import load
 from pipeline.training.dataset import normalized_action_bounds
 from pipeline.training.splits import leaks
 from pipeline.training.written import WrittenDataset

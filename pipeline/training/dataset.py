@@ -11,12 +11,12 @@ import pyarrow.parquet as pq
 from numpy.typing import ArrayLike, NDArray
 
 from pipeline.errors import GateClosed
-from pipeline.output.folder import read_stamp
-from pipeline.output.records import load
-from pipeline.output.workspace import Workspace
 from pipeline.sources.columns import to_numpy
 from pipeline.sources.episode import ACTION, STATE
 from pipeline.sources.files import visible
+from pipeline.store.folder import read_stamp
+from pipeline.store.records import load
+from pipeline.store.workspace import Workspace
 from pipeline.training.card import CARD_FILE, TrainingCard
 from pipeline.training.normalizer import Normalizer
 from pipeline.training.pictures import REPLACED, CachedPictures, VideoPictures, version_of

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.errors import GateClosed
-from pipeline.merge.meta import OutputEpisode
+from pipeline.export.lerobot.meta import OutputEpisode
 from pipeline.training.frame_cache import cache_file, first_rows
 from pipeline.training.written import WrittenDataset
 from pipeline.video.decode import FrameReader, Picture

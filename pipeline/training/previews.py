@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.merge.meta import OutputEpisode
+from pipeline.export.lerobot.meta import OutputEpisode
 from pipeline.settings.schema import Video
 from pipeline.training.written import WrittenDataset
 from pipeline.video.decode import Picture, clip_pictures

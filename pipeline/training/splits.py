@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import xxhash
 
 from pipeline.errors import SettingsError
+from pipeline.export.lerobot.meta import OutputEpisode
 from pipeline.findings import listed
-from pipeline.merge.meta import OutputEpisode
 from pipeline.settings.schema import Rule
 from pipeline.validation.identity import motion_of
 

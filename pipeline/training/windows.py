@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.merge.plan import plan_runs
+from pipeline.export.lerobot.plan import plan_runs
 from pipeline.settings.schema import Windows
 from pipeline.sources.columns import table_of, to_column
 from pipeline.video.index import Ints

@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from pipeline.merge.meta import EPISODES_FILE, INDEX_COLUMNS, SAMPLES_FILE, OutputEpisode
-from pipeline.merge.plan import FILES_PER_CHUNK, Placement
-from pipeline.merge.videos import video_name
-from pipeline.merge.writer import EpisodeData
+from pipeline.export.lerobot.meta import EPISODES_FILE, INDEX_COLUMNS, SAMPLES_FILE, OutputEpisode
+from pipeline.export.lerobot.plan import FILES_PER_CHUNK, Placement
+from pipeline.export.lerobot.videos import video_name
+from pipeline.export.lerobot.writer import EpisodeData
 from pipeline.sources.columns import one_piece, text_column, to_numpy
 from pipeline.sources.episode import TASK
 from pipeline.sources.files import visible
@@ -24,8 +24,8 @@ from pipeline.sources.lerobot.metadata import Info
 from pipeline.sources.lerobot.values import plain_column
 from pipeline.stats.cameras import Histogram
 from pipeline.validation.layout import Column, Layout, View
+from pipeline.video.clip import Clip
 from pipeline.video.index import Ints
-from pipeline.video.join import Clip
 
 
 class WrittenDataset:

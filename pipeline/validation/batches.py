@@ -13,19 +13,25 @@ from typing import Any
 import pyarrow as pa
 
 from pipeline.findings import Finding
-from pipeline.output.records import replacing, save
 from pipeline.sources.columns import distinct_texts
 from pipeline.sources.episode import TASK, Packets, Recording
 from pipeline.sources.formats import open_recording
-from pipeline.sources.locate import Found
+from pipeline.sources.locate import RecordingFiles
+from pipeline.store.records import replacing, save
 from pipeline.validation.episode import Examined, Recipe, as_findings, examine
 from pipeline.validation.layout import Layout, layout_of
 from pipeline.validation.spreads import Spread, Spreads
-from pipeline.video.join import Clip
+from pipeline.video.clip import Clip
 
 _BATCH_BYTES = 48_000_000
 _MOST_BATCHES = 256
-_ABOUT_THE_RECORDING = ("metadata-differs", "column-missing", "fps-unknown")
+_ABOUT_THE_RECORDING = (
+    "metadata-differs",
+    "column-missing",
+    "fps-unknown",
+    "data-unread",
+    "state-missing",
+)
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,7 @@ class BatchResult:
 
 @dataclass(frozen=True)
 class RecordingScan:
-    found: Found
+    found: RecordingFiles
     recipe: Recipe
     folder: Path  # In the cache, named by everything that the results depend on.
     batch_episodes: int | None = None

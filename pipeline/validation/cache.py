@@ -6,10 +6,10 @@ from pathlib import Path
 
 from pipeline.digest import code_version, digest_of
 from pipeline.errors import GateClosed
-from pipeline.output.records import Record, load
 from pipeline.parallel import in_processes
 from pipeline.settings.schema import Embodiment, Settings, Video
-from pipeline.sources.locate import Located
+from pipeline.sources.locate import SourceFiles
+from pipeline.store.records import Record, load
 from pipeline.validation.batches import Batch, Head, RecordingScan
 from pipeline.validation.episode import Recipe
 
@@ -17,7 +17,7 @@ _EXTRAS = ("mcap", "mcap_ros2", "mcap_protobuf", "array_record", "imagecodecs")
 
 
 def plan_scans(
-    settings: Settings, name: str, located: Located, cache: Path, for_merging: bool = True
+    settings: Settings, name: str, located: SourceFiles, cache: Path, for_merging: bool = True
 ) -> list[RecordingScan]:
     source = settings.sources[name]
     # What does not change an episode stays out of the recipe, and so out of the cache key.

@@ -82,6 +82,8 @@ def _examine(recording: Recording, position: int, recipe: Recipe, result: Examin
         return
     if not all(any(map(str.isalnum, task)) for task in distinct_texts(episode.rows[TASK])):
         findings.append(Finding("task-blank", "The task text is blank.", "State one with `task`."))
+    if episode.success is False:
+        findings.append(Finding("episode-failed", "It is marked as failed.", "Exclude it."))
     numbering = {TIMESTAMP, FRAME_INDEX} & set(episode.rows.column_names)
     episode = _without_idle_ends(
         replace(episode, rows=episode.rows.drop_columns(list(numbering))), source, findings

@@ -12,7 +12,7 @@ import xxhash
 
 from pipeline.sources.columns import distinct_texts, is_numeric, to_numpy
 from pipeline.sources.episode import ACTION, STATE, Camera, Packets
-from pipeline.video.index import read_index
+from pipeline.video.clip import packet_sizes
 
 
 def motion_of(episode_hash: str) -> str:
@@ -43,6 +43,4 @@ def _column_mark(column: pa.ChunkedArray) -> str:
 def _camera_mark(camera: Camera) -> str:
     if not isinstance(camera, Packets):
         return camera.mark
-    clip, index = camera.clip, read_index(camera.clip.path)
-    packets = index.packets[clip.first_frame : clip.first_frame + clip.frame_count]
-    return xxhash.xxh3_64_hexdigest(index.sizes[packets].astype("<i8").data)
+    return xxhash.xxh3_64_hexdigest(packet_sizes(camera.clip).astype("<i8").data)

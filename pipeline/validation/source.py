@@ -12,7 +12,7 @@ from pathlib import Path
 from pipeline.findings import REPAIR, Finding, listed
 from pipeline.parallel import in_processes
 from pipeline.settings.schema import Source
-from pipeline.sources.locate import Located
+from pipeline.sources.locate import SourceFiles
 from pipeline.stats.moments import Moments
 from pipeline.validation.batches import Batch, BatchResult, Head, RecordingScan, Scanned
 from pipeline.validation.cache import pending_batches, run_unit, saved
@@ -40,7 +40,7 @@ class SourceEpisode:
 class SourceScan:
     name: str
     settings: Source
-    located: Located
+    located: SourceFiles
     heads: dict[str, Head] = field(default_factory=dict)
     folders: list[Path] = field(default_factory=list)
     episodes: list[SourceEpisode] = field(default_factory=list)
@@ -74,7 +74,7 @@ def sound_episodes(
 
 
 def scan_source(
-    name: str, source: Source, located: Located, scans: Sequence[RecordingScan]
+    name: str, source: Source, located: SourceFiles, scans: Sequence[RecordingScan]
 ) -> SourceScan:
     pending = pending_batches(scans, name)
     in_processes(run_unit, pending, f"Checking {name}")
@@ -83,6 +83,7 @@ def scan_source(
     for ordinal, scan in enumerate(scans):
         keys |= _gather(result, scan, ordinal)
     general = [located.fault] if located.fault else []
+    general += located.findings
     general += _exclude(result)
     result.unknown_keys = [replace(finding, source=name) for finding in _unknown_keys(source, keys)]
     general = [replace(finding, source=name) for finding in general] + result.unknown_keys

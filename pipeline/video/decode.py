@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from pipeline.findings import Unreadable
 from pipeline.video import depth
+from pipeline.video.clip import Clip
 from pipeline.video.convert import convert, rgb_frame
 from pipeline.video.index import read_index
-from pipeline.video.join import Clip
 
 Picture = NDArray[Any]
 

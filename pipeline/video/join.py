@@ -5,14 +5,14 @@ import os
 import struct
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 
-from pipeline.errors import GateClosed
+from pipeline.errors import SourceChanged
 from pipeline.video.boxes import box, full_box
+from pipeline.video.clip import Clip
 from pipeline.video.index import Ints, read_index
 
 # Upper bounds on what the container adds, for planning under a size limit.
@@ -21,15 +21,6 @@ BYTES_PER_FILE = 800
 
 _FILE_TYPE = box(b"ftyp", b"isom", struct.pack(">I", 512), b"isomiso2mp41")
 _IDENTITY = struct.pack(">9I", 0x10000, 0, 0, 0, 0x10000, 0, 0, 0, 0x40000000)
-
-
-@dataclass(frozen=True)
-class Clip:
-    """Frames of an existing video, counted in the order they are shown."""
-
-    path: Path
-    first_frame: int
-    frame_count: int
 
 
 def frame_rate(fps: float) -> Fraction:
@@ -45,7 +36,7 @@ def join_clips(clips: Sequence[Clip], target: Path, fps: float) -> None:
         index = read_index(clip.path)
         run = index.run(clip.first_frame, clip.frame_count)
         if run is None or index.header != header:
-            raise GateClosed(f"{clip.path} changed after it was checked. Run again.")
+            raise SourceChanged(f"{clip.path} changed after it was checked. Run again.")
         sizes.append(index.sizes[run])
         keys.append(index.keys[run])
         shown_at.append(written + np.argsort(np.argsort(index.pts[run], kind="stable")))
@@ -63,7 +54,7 @@ def join_clips(clips: Sequence[Clip], target: Path, fps: float) -> None:
                     while start < end:
                         copied = _copy(source.fileno(), out.fileno(), start, end - start)
                         if not copied:
-                            raise GateClosed(f"{clip.path} shrank after it was checked.")
+                            raise SourceChanged(f"{clip.path} shrank after it was checked.")
                         start += copied
 
 

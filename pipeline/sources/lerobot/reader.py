@@ -30,9 +30,9 @@ from pipeline.sources.lerobot.spans import first_frame, index_of, span_faults
 from pipeline.sources.lerobot.values import as_declared, differences, has_nulls, plain_column
 from pipeline.sources.pictures import decode_image, frames_of
 from pipeline.sources.selection import is_dropped
+from pipeline.video.clip import Clip
 from pipeline.video.decode import Picture
 from pipeline.video.depth import DepthCoding
-from pipeline.video.join import Clip
 
 INDEX_COLUMNS = (TIMESTAMP, FRAME_INDEX, "episode_index", "index", "task_index")
 _OWN_META = ("info", "stats", "tasks", "episodes", "episodes_stats", "camera_samples")

@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from pipeline.export.lerobot.plan import plan_runs
+from pipeline.export.lerobot.staged import RowsAt, staged_rows
 from pipeline.findings import Finding
-from pipeline.merge.plan import plan_runs
-from pipeline.merge.staged import RowsAt, staged_rows
 from pipeline.parallel import in_threads
 from pipeline.settings.schema import Ranges
 from pipeline.sources.columns import distinct_texts, to_matrix, to_numpy
@@ -27,8 +27,7 @@ from pipeline.sources.lerobot.spans import LOADER_TOLERANCE, first_frame, index_
 from pipeline.sources.lerobot.values import plain_column
 from pipeline.validation.episode import as_findings
 from pipeline.validation.rows import action_faults, frame_index_faults, timestamp_faults
-from pipeline.video.index import Ints, VideoIndex, read_index
-from pipeline.video.join import Clip
+from pipeline.video.clip import Clip, clip_checksum
 
 _FRAMES_PER_TASK = 500_000
 _VALUES_PER_BLOCK = 1_000_000
@@ -71,16 +70,12 @@ def _video_faults(
     metadata: Metadata, entry: Entry, camera: str, original: Clip
 ) -> Iterator[Finding]:
     span, fps = entry.spans[camera], metadata.info.fps
-    written, source = index_of(metadata.root, span.file), read_index(original.path)
-    yield from span_faults(written, span, entry.length, fps, retime=False)
-    sizes = _packet_sizes(written, first_frame(written, span, fps), entry.length)
-    wanted = _packet_sizes(source, original.first_frame, original.frame_count)
-    if written.header != source.header or not np.array_equal(sizes, wanted):
+    written = index_of(metadata.root, span.file)
+    faults = span_faults(written, span, entry.length, fps, retime=False)
+    yield from faults
+    copy = Clip(written.path, first_frame(written, span, fps), entry.length)
+    if not faults and clip_checksum(copy) != clip_checksum(original):
         yield _mismatch(f"The packets of {camera} are not those of its source.", camera)
-
-
-def _packet_sizes(index: VideoIndex, first: int, count: int) -> Ints:
-    return index.sizes[index.packets[first : first + count]]
 
 
 def _row_faults(

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.digest import digest_of
-from pipeline.errors import GateClosed
-from pipeline.merge.clips import EpisodeClips
-from pipeline.merge.plan import FILES_PER_CHUNK, ClipSize, Placement, plan_clips
-from pipeline.output.folder import link_or_copy
+from pipeline.export.lerobot.clips import EpisodeClips
+from pipeline.export.lerobot.plan import FILES_PER_CHUNK, ClipSize, Placement, plan_clips
 from pipeline.parallel import in_threads
 from pipeline.sources.lerobot.metadata import VIDEO_PATH
-from pipeline.video.index import read_index
-from pipeline.video.join import Clip, join_clips
+from pipeline.store.folder import link_or_copy
+from pipeline.video.clip import Clip, packet_sizes, track_header
+from pipeline.video.join import join_clips
 
 
 @dataclass(frozen=True)
@@ -32,15 +31,10 @@ def plan_camera(
 ) -> tuple[list[Placement], list[VideoFile]]:
     clips = [episode.clip(camera) for episode in episodes]
     sizes = []
-    headers: dict[bytes, bytes] = {}
     for episode, clip, before in zip(episodes, clips, [None, *episodes], strict=False):
-        index = read_index(clip.path)
-        packets = index.packets[clip.first_frame : clip.first_frame + clip.frame_count]
-        if len(packets) != clip.frame_count:
-            raise GateClosed(f"{clip.path} changed after it was checked. Run again.")
         is_first = before is None or before.batch.scan.folder != episode.batch.scan.folder
-        header = headers.setdefault(index.header, index.header)
-        sizes.append(ClipSize(header, int(index.sizes[packets].sum()), clip.frame_count, is_first))
+        size = int(packet_sizes(clip).sum())
+        sizes.append(ClipSize(track_header(clip), size, clip.frame_count, is_first))
     placements = plan_clips(sizes, max_bytes, fps)
     members: dict[int, list[int]] = {}
     for position, placement in enumerate(placements):

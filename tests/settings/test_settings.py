@@ -9,7 +9,7 @@ from pipeline.settings import load_settings, schema
 from tests.kit.lerobot import write_lerobot
 from tests.kit.running import command
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 BASE = "sources: {a: {path: a}}\n"
 
 

@@ -10,7 +10,7 @@ from tests.kit.formats import write_robomimic
 from tests.kit.oracle import assert_sound, read_json, snapshot
 from tests.kit.running import background, command, free_port, wait_for, write_settings
 
-SCRIPT = Path(__file__).parents[1] / "scripts/local-cluster"
+SCRIPT = Path(__file__).parents[2] / "scripts/local-cluster"
 
 
 @pytest.mark.skipif(

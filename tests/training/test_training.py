@@ -142,7 +142,7 @@ def test_workers_read_after_the_parent_has(built, method):
 
 
 def test_the_example_runs_without_dagster_or_torch(built):
-    example = Path(__file__).parents[1] / "examples/train_linear.py"
+    example = Path(__file__).parents[2] / "examples/train_linear.py"
     done = subprocess.run(
         [sys.executable, "-X", "importtime", example, built[0], "arm"],
         capture_output=True,

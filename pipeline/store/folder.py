@@ -14,8 +14,8 @@ from typing import Any
 
 from pipeline.errors import SettingsError
 from pipeline.findings import listed
-from pipeline.output.records import load, save
 from pipeline.sources.files import is_clutter
+from pipeline.store.records import load, save
 
 STAMP = ".robomill.json"
 

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from pipeline.sources.mcap.align import align
+from pipeline.video.clip import Clip
 from pipeline.video.decode import clip_pictures
 from pipeline.video.depth import DepthCoding
-from pipeline.video.join import Clip
 from tests.kit import formats, logs, marks
 from tests.kit.formats import IMAGE, features_dict, image_file, sequence, tensor, write_rlds
 from tests.kit.oracle import assert_sound, episodes_of, read_json, rows_of, tasks_of

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from pipeline.errors import SettingsError
-from pipeline.merge.meta import OutputEpisode
+from pipeline.export.lerobot.meta import OutputEpisode
 from pipeline.settings.schema import Rule
 from pipeline.training.splits import leaks, split_episodes
 

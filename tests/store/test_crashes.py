@@ -12,7 +12,7 @@ import pytest
 
 from pipeline.cli.main import main
 from pipeline.errors import GateClosed
-from pipeline.output import folder
+from pipeline.store import folder
 from pipeline.training import WindowDataset
 from tests.kit.formats import write_aloha
 from tests.kit.lerobot import write_lerobot

@@ -14,9 +14,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from pipeline.merge import meta
-from pipeline.merge.meta import INDEX_COLUMNS, Contents, OutputEpisode
-from pipeline.merge.plan import FILES_PER_CHUNK, plan_runs
+from pipeline.export.lerobot import meta
+from pipeline.export.lerobot.meta import INDEX_COLUMNS, Contents, OutputEpisode
+from pipeline.export.lerobot.plan import FILES_PER_CHUNK, plan_runs
 from pipeline.parallel import in_threads, progress
 from pipeline.sources.columns import is_numeric, shape_and_type, table_of, to_column, to_numpy
 from pipeline.sources.episode import TASK

@@ -6,18 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import av
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.merge.plan import FILES_PER_CHUNK, Placement
-from pipeline.merge.videos import video_name
+from pipeline.export.lerobot.features import camera_feature, whole
+from pipeline.export.lerobot.plan import FILES_PER_CHUNK, Placement
+from pipeline.export.lerobot.videos import video_name
 from pipeline.settings.schema import Merge
 from pipeline.sources.columns import table_of, text_column, to_column
 from pipeline.sources.lerobot.metadata import DATA_PATH, VIDEO_PATH
-from pipeline.validation.layout import Column, Layout, View
-from pipeline.video.index import read_index
+from pipeline.validation.layout import Column, Layout
 
 EPISODES_FILE = "meta/episodes/chunk-000/file-000.parquet"
 SAMPLES_FILE = "meta/camera_samples.parquet"
@@ -114,29 +113,6 @@ def write_tasks(folder: Path, tasks: Mapping[int, str]) -> None:
     pq.write_table(table.replace_schema_metadata({"pandas": pandas}), folder / "meta/tasks.parquet")
 
 
-def _whole(number: float) -> int | float:
-    return int(number) if number == int(number) else number
-
-
-def _camera_feature(path: Path, view: View, fps: float) -> dict[str, Any]:
-    with av.open(str(path)) as container:
-        pixel_format = container.streams.video[0].codec_context.pix_fmt
-    channels = 1 if view.depth else 3
-    info = {
-        "video.height": view.size[0],
-        "video.width": view.size[1],
-        "video.codec": read_index(path).codec,
-        "video.pix_fmt": pixel_format,
-        "video.fps": _whole(fps),
-        "video.channels": channels,
-        "has_audio": False,
-        "is_depth_map": view.depth is not None,
-        **(view.depth.to_info() if view.depth else {}),
-    }
-    names = ["height", "width", "channels"]
-    return {"dtype": "video", "shape": [*view.size, channels], "names": names, "info": info}
-
-
 def write_info(folder: Path, contents: Contents) -> None:
     layout, episodes = contents.layout, contents.episodes
     features: dict[str, Any] = {
@@ -145,17 +121,17 @@ def write_info(folder: Path, contents: Contents) -> None:
     }
     for camera, view in layout.cameras.items():
         first = folder / video_name(camera, episodes[0].videos[camera].file)
-        features[camera] = _camera_feature(first, view, layout.fps)
+        features[camera] = camera_feature(first, view, layout.fps)
     info = {
         "codebase_version": "v3.0",
         "robot_type": contents.robot_type,
-        "fps": _whole(layout.fps),
+        "fps": whole(layout.fps),
         "total_episodes": len(episodes),
         "total_frames": sum(episode.length for episode in episodes),
         "total_tasks": len(contents.tasks),
         "chunks_size": FILES_PER_CHUNK,
-        "data_files_size_in_mb": _whole(contents.limits.data_file_mb),
-        "video_files_size_in_mb": _whole(contents.limits.video_file_mb),
+        "data_files_size_in_mb": whole(contents.limits.data_file_mb),
+        "video_files_size_in_mb": whole(contents.limits.video_file_mb),
         "splits": {"train": f"0:{len(episodes)}"},
         "data_path": DATA_PATH,
         "video_path": VIDEO_PATH if layout.cameras else None,

@@ -5,8 +5,8 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from pipeline.merge import videos, writer
-from pipeline.merge.plan import MAX_FILE_SECONDS, ClipSize, Placement, plan_clips
+from pipeline.export.lerobot import videos, writer
+from pipeline.export.lerobot.plan import MAX_FILE_SECONDS, ClipSize, Placement, plan_clips
 from tests.kit import marks
 from tests.kit.lerobot import (
     CODECS,

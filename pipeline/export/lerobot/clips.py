@@ -13,16 +13,16 @@ import numpy as np
 
 from pipeline.digest import digest_of
 from pipeline.findings import Finding, Unreadable
-from pipeline.output.records import replacing, save
 from pipeline.settings.schema import Video
 from pipeline.sources.episode import Camera, Recording
 from pipeline.stats.cameras import Histogram, sample_clip
+from pipeline.store.records import replacing, save
 from pipeline.validation.batches import Batch, Scanned
 from pipeline.validation.episode import as_findings, examine
 from pipeline.validation.source import SourceEpisode
+from pipeline.video.clip import Clip
 from pipeline.video.decode import FrameReader, Picture
 from pipeline.video.encode import encode_pictures
-from pipeline.video.join import Clip
 
 
 @dataclass(frozen=True)

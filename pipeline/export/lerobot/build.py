@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from pipeline.export.lerobot.clips import EpisodeClips
+from pipeline.export.lerobot.meta import Contents, OutputEpisode
+from pipeline.export.lerobot.staged import rows_at, staged_rows
+from pipeline.export.lerobot.verify import verify
+from pipeline.export.lerobot.videos import plan_camera, write_videos
+from pipeline.export.lerobot.writer import write_dataset
 from pipeline.findings import Finding
-from pipeline.merge.clips import EpisodeClips
-from pipeline.merge.meta import Contents, OutputEpisode
-from pipeline.merge.staged import rows_at, staged_rows
-from pipeline.merge.verify import verify
-from pipeline.merge.videos import plan_camera, write_videos
-from pipeline.merge.writer import write_dataset
-from pipeline.output.folder import stamp
 from pipeline.settings.schema import Merge
+from pipeline.store.folder import stamp
 from pipeline.validation.layout import Layout
 from pipeline.validation.source import SourceEpisode
 from pipeline.validation.verdict import Selection

@@ -1,0 +1,1 @@
+"""Writers: episodes in, a dataset out."""
