@@ -3,13 +3,16 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 LEROBOT_PYTHON ?= .venv-lerobot/bin/python
 
-.PHONY: demo test lint cluster bench
+.PHONY: demo test test-slow lint cluster bench
 
 demo: .venv/.runtime
 	$(BIN)/robomill demo demo
 
 test: .venv/.dev
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 -m 'not slow'
+
+test-slow: .venv/.dev
+	$(BIN)/python -m pytest -n 2 -m slow
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -1,0 +1,1 @@
+"""Check robot demonstrations, merge them frame-exactly, and prepare them for training."""
