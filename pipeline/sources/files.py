@@ -3,14 +3,17 @@
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.digest import digest_of
+from pipeline.errors import raise_machine_fault
 from pipeline.findings import Unreadable
 
-_CLUTTER = re.compile(r"\._.*|\.DS_Store|Thumbs\.db|desktop\.ini|__MACOSX|\.ipynb_checkpoints")
+_CLUTTER = re.compile(
+    r"\._.*|\.DS_Store|Thumbs\.db|desktop\.ini|__MACOSX|\.ipynb_checkpoints|lost\+found"
+)
 _TOOL_FOLDERS = (".git", ".cache")
 
 
@@ -26,41 +29,87 @@ def is_clutter(name: str) -> bool:
     return _CLUTTER.fullmatch(name) is not None
 
 
+def as_text(name: str) -> str:
+    """Spell the bytes of a file name that are not UTF-8 as escapes, such as \\xe9."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def is_utf8(name: str) -> bool:
+    return as_text(name) == name
+
+
 def natural_order(path: Path | str) -> list[str]:
     return [part.zfill(24) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]
 
 
-def visible(paths: Iterator[Path]) -> list[Path]:
+def visible(paths: Iterable[Path]) -> list[Path]:
     kept = (path for path in paths if not path.name.startswith(".") and not is_clutter(path.name))
     return sorted(kept, key=natural_order)
 
 
+def children(folder: Path) -> list[Path]:
+    """Return the visible entries. Unlike a glob, this does not hide a failing disk."""
+    try:
+        return visible(folder / name for name in os.listdir(folder))
+    except OSError as error:
+        raise_machine_fault(error)
+        return []
+
+
+def first_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(16)
+    except PermissionError:
+        return b""  # Someone's private notes must not fail the folder that they lie in.
+    except OSError as error:
+        raise_machine_fault(error)
+        return b""
+
+
 def list_files(path: Path, follow_links: bool = False) -> Listing:
     """Fingerprint by name, size and change times. No file is opened."""
+    files, outside = _walk(path, follow_links)
+    entries = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, _, s in files]
+    size = sum(entry[1] for entry in entries)
+    return Listing(digest_of(entries, outside), size, tuple(outside))
+
+
+def files_of(path: Path, follow_links: bool = False) -> list[tuple[str, Path]]:
+    """Return the files that `list_files` fingerprints, sorted by their names below `path`.
+
+    A recording that is one file has that file's name.
+    """
+    return [(name, Path(file)) for name, file, _ in _walk(path, follow_links)[0]]
+
+
+def _walk(
+    path: Path, follow_links: bool
+) -> tuple[list[tuple[str, str, os.stat_result]], list[str]]:
+    """Return each file's name, path and status, and the links that lead outside."""
     homes = _homes(path)
-    entries, outside = [], []
+    files, outside = [], []
     pending, seen = [str(path)], set()
     while pending:
         current = pending.pop()
+        name = as_text(current[len(str(path)) :].lstrip(os.sep) or path.name)
         try:
             status = os.lstat(current)
             if stat.S_ISLNK(status.st_mode):
                 target = Path(os.path.realpath(current))
                 if not follow_links and not any(target.is_relative_to(home) for home in homes):
-                    outside.append(os.path.relpath(current, path))
+                    outside.append(name)
                     continue
                 status = os.stat(current)
-            if not stat.S_ISDIR(status.st_mode):
-                times = (status.st_mtime_ns, status.st_ctime_ns)
-                entries.append((current[len(str(path)) :], status.st_size, *times))
-            elif (status.st_dev, status.st_ino) not in seen:
+            if stat.S_ISREG(status.st_mode):
+                files.append((name, current, status))
+            elif stat.S_ISDIR(status.st_mode) and (status.st_dev, status.st_ino) not in seen:
                 seen.add((status.st_dev, status.st_ino))
                 names = [n for n in os.listdir(current) if n not in _TOOL_FOLDERS]
                 pending += [os.path.join(current, n) for n in sorted(names) if not is_clutter(n)]
-        except OSError:
-            continue  # Gone or forbidden: the reader names it if it is needed.
-    size = sum(entry[1] for entry in entries)
-    return Listing(digest_of(sorted(entries), sorted(outside)), size, tuple(sorted(outside)))
+        except OSError as error:
+            raise_machine_fault(error)  # Otherwise it is gone, and the reader names it if needed.
+    return sorted(files), sorted(outside)
 
 
 def _homes(path: Path) -> list[Path]:

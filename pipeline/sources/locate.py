@@ -1,8 +1,6 @@
 """Turn a source's `path` or `hub` into recordings on disk, each with a fingerprint."""
 
 import glob
-import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,14 +8,15 @@ from pipeline.digest import digest_of
 from pipeline.errors import SettingsError
 from pipeline.findings import Finding, Unreadable
 from pipeline.settings import Source
-from pipeline.sources.files import Listing, list_files
-from pipeline.sources.formats import find_recordings
+from pipeline.sources.files import Listing, as_text, is_utf8, list_files
+from pipeline.sources.search import plain_path, search
+from pipeline.sources.unread import MOST_FINDINGS, unread_findings
 
 
 @dataclass(frozen=True)
 class RecordingFiles:
     path: Path
-    name: str  # Tells it from the source's other recordings.
+    name: str  # Its path below the fixed part of the source's path, or else its own name.
     listing: Listing
 
 
@@ -35,11 +34,6 @@ class SourceFiles:
         return digest_of(files, self.commit, self.fault, self.findings)
 
 
-def plain_path(pattern: str) -> str:
-    """Undo glob.escape, for messages."""
-    return re.sub(r"\[([*?[])\]", r"\1", pattern)
-
-
 def locate(name: str, source: Source, commit: str | None = None) -> SourceFiles:
     """`commit` pins a Hub source to one that was read before."""
     if source.path is not None:
@@ -52,12 +46,30 @@ def locate(name: str, source: Source, commit: str | None = None) -> SourceFiles:
         except Unreadable as error:
             return SourceFiles((), fault=error.finding)
         pattern = glob.escape(str(folder))
-    paths = find_recordings(pattern)
-    if not paths:
-        raise SettingsError(f"sources.{name}.path: nothing is at {plain_path(pattern)}.")
-    base = os.path.commonpath(paths) if len(paths) > 1 else paths[0].parent
-    found = (
-        RecordingFiles(p, os.path.relpath(p, base), list_files(p, source.follow_links))
-        for p in paths
+    found = search(pattern)
+    if not found.recordings:
+        raise SettingsError(f"sources.{name}.path: nothing is at {as_text(plain_path(pattern))}.")
+    recordings, misnamed = [], []
+    for path in found.recordings:
+        shown = found.name_of(path)
+        if source.hub and path == found.base:
+            shown = source.hub.rpartition("/")[2]
+        if is_utf8(str(path)):
+            recordings.append(RecordingFiles(path, shown, list_files(path, source.follow_links)))
+        else:
+            misnamed.append(_misnamed(as_text(shown)))
+    unread = unread_findings(
+        (_shown(path, found.base), kind) for path, kind in found.unread.items()
     )
-    return SourceFiles(tuple(found), commit)
+    return SourceFiles(tuple(recordings), commit, findings=(*misnamed[:MOST_FINDINGS], *unread))
+
+
+def _shown(path: Path, base: Path) -> str:
+    """What lies beside a recording that was named directly goes by their common folder."""
+    return str(path.relative_to(base if path.is_relative_to(base) else base.parent))
+
+
+def _misnamed(name: str) -> Finding:
+    """Arrow and the report's formats take only text, so such a path cannot be read or recorded."""
+    problem = f"The path of {name} is not UTF-8, so it cannot be read."
+    return Finding("unreadable", problem, "Rename it.", file=name, recording=name)

@@ -1,0 +1,75 @@
+"""Tell a recording's format by its content, or say what it is instead."""
+
+import zipfile
+from collections import Counter
+from pathlib import Path
+
+from pipeline.errors import raise_machine_fault
+from pipeline.findings import Unreadable
+from pipeline.sources.files import files_of, first_bytes, refuse_lfs_pointer
+from pipeline.sources.unread import UNKNOWN, kind_by_content, kind_of, remedy_for
+
+_FOLDER_MARKS = {
+    "meta/info.json": "lerobot",
+    "meta_data/info.json": "lerobot",
+    "features.json": "rlds",
+    "dataset_info.json": "rlds",
+    ".zgroup": "zarr",
+    "zarr.json": "zarr",
+}
+_MAGIC = {b"\x89HDF\r\n\x1a\n": "hdf5", b"\x89MCAP0\r\n": "mcap"}
+_SUFFIXES = (".hdf5", ".h5", ".mcap", ".zarr", ".zarr.zip")
+
+
+def format_of(path: Path) -> str | None:
+    if path.is_dir():
+        if (path / "metadata.yaml").is_file() and any(path.glob("*.mcap")):
+            return "mcap"  # A ROS 2 bag: one recording, perhaps in several files.
+        return next((name for mark, name in _FOLDER_MARKS.items() if (path / mark).exists()), None)
+    if not path.is_file():
+        return None
+    start = first_bytes(path)[:8]
+    if not start.startswith(b"PK"):
+        return _MAGIC.get(start)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = {Path(name).name for name in archive.namelist()}
+    except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile) as error:
+        raise_machine_fault(error)
+        return None
+    return "zarr" if names & {".zgroup", "zarr.json"} else None
+
+
+def is_recording(path: Path) -> bool:
+    """One that lost its header counts: it must fail, not drop out of its source unnoticed."""
+    if format_of(path) or path.name.endswith(_SUFFIXES):
+        return True
+    return path.is_dir() and any(any(path.glob(p)) for p in ("data/chunk-*", "*.tfrecord-*"))
+
+
+def why_unknown(path: Path) -> Unreadable:
+    refuse_lfs_pointer(path)
+    if path.is_file():
+        path.open("rb").close()  # Names the cause if the file may not be read.
+    if not (any(path.iterdir()) if path.is_dir() else path.stat().st_size):
+        return Unreadable("empty-recording", "It is empty.", "Remove it, or copy it again.")
+    problem = "It is no LeRobot dataset (no meta/info.json), nor RLDS, HDF5, Zarr or MCAP."
+    if is_recording(path):
+        kind = kind_by_content(path) if path.is_file() else None
+        if kind is None:
+            return Unreadable("unsupported-format", problem, "Copy it again: it looks incomplete.")
+        kinds = {path.name: kind}
+    else:
+        found = ((name, kind_of(name, file)) for name, file in files_of(path, follow_links=False))
+        kinds = {name: kind for name, kind in found if kind and kind != UNKNOWN}
+    if not kinds:
+        return Unreadable("unsupported-format", problem, "Correct the path.")
+    counts = Counter(kinds.values())
+    examples = {kind: name for name, kind in reversed(kinds.items())}
+    held = [
+        f"{kind} ({examples[kind]}{f' and {count - 1} more' * (count > 1)})"
+        for kind, count in counts.items()
+    ]
+    what = f"holds {', '.join(held)}" if path.is_dir() else f"is {next(iter(counts))}"
+    problem = f"It {what}, which robomill does not read."
+    return Unreadable("unsupported-format", problem, remedy_for(counts.keys()))
