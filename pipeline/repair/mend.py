@@ -5,6 +5,8 @@ The view then goes through the ordinary checks and merge, like any source.
 
 import contextlib
 import itertools
+import json
+import shutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -18,11 +20,14 @@ from pipeline.export.lerobot.videos import video_name
 from pipeline.repair.placement import UNLISTED, Place, Videos, place_episodes
 from pipeline.repair.rows import Rows, find_rows, write_rows
 from pipeline.settings import Source
+from pipeline.sources import modality
 from pipeline.sources.files import inside, natural_order
 from pipeline.sources.lerobot.claims import Claim
 from pipeline.sources.lerobot.datafile import DataFile
-from pipeline.sources.lerobot.inspection import claims_on
+from pipeline.sources.lerobot.inspection import claims_on, unread_data
 from pipeline.sources.lerobot.metadata import DATA_PATH, VIDEO_PATH, Entry, Metadata, Span
+from pipeline.sources.lerobot.own_output import read_own_output, write_own_output
+from pipeline.sources.lerobot.pointers import Pointers
 from pipeline.sources.lerobot.spans import index_of
 from pipeline.sources.selection import is_dropped
 
@@ -52,12 +57,25 @@ def write_view(metadata: Metadata, source: Source, view: Path) -> Mending:
     if table:
         pq.write_table(pa.Table.from_pylist(table), view / EPISODES_FILE)
     write_tasks(view, tasks)
+    _carry_descriptions(metadata, view)
+    unread = unread_data(metadata, metadata.info.keys_of("video"))
+    mending.steps += [finding.problem for finding in unread]
     totals = dict.fromkeys(("total_episodes", "total_frames", "total_tasks"))
     paths = {"codebase_version": "v3.0", "data_path": DATA_PATH, "video_path": VIDEO_PATH}
     (view / "meta/info.json").write_text(
         metadata.info.model_copy(update=totals | paths).model_dump_json(), "utf-8"
     )
     return mending
+
+
+def _carry_descriptions(metadata: Metadata, view: Path) -> None:
+    """The reader of the view needs these to give the columns the meaning that they had."""
+    own = read_own_output(metadata.root)
+    write_own_output(view, own)
+    if metadata.modality is not None:
+        (view / modality.FILE).write_text(json.dumps(metadata.modality))
+    for table in Pointers(metadata, own.task_pointers).side_tables.values():
+        shutil.copyfile(metadata.root / table.file, view / table.file)
 
 
 def _all_entries(metadata: Metadata, found: dict[int, list[Rows]], mending: Mending) -> list[Entry]:
@@ -148,6 +166,8 @@ def _write_episodes(
 ) -> list[dict[str, Any]]:
     table: list[dict[str, Any]] = []
     first_index = 0
+    # An empty `success` beside a hash would overrule what a column of the rows says.
+    has_success = any(e.values.is_settled or e.values.success is not None for e in entries)
     for place, group in itertools.groupby(
         entries, lambda e: (found[e.number][0].root, found[e.number][0].file)
     ):
@@ -166,9 +186,12 @@ def _write_episodes(
                     "tasks": list(entry.tasks),
                     "episode_hash": entry.episode_hash,
                     "source_splits": list(entry.splits),
+                    "metadata": entry.values.metadata,
                     "data/chunk_index": chunk,
                     "data/file_index": number,
                 })  # fmt: skip
+                if has_success:
+                    table[-1]["success"] = entry.values.success
     return table
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pipeline.errors import raise_machine_fault
 from pipeline.findings import Unreadable
 from pipeline.repair.footer import restore_footer
 from pipeline.sources.columns import table_of, to_column
@@ -34,12 +35,14 @@ def find_rows(metadata: Metadata, scratch: Path, steps: list[str]) -> dict[int, 
             stretches = []
             restored = f"restored-{number}.parquet"
             if error.finding.code == "file-truncated":
-                with contextlib.suppress(Unreadable, OSError, pa.ArrowException):
+                try:
                     restore_footer(
                         metadata.root / name, _one_row(metadata, names), scratch / restored
                     )
                     pq.ParquetFile(scratch / restored).scan_contents()
                     stretches = list(_stretches(metadata, scratch, restored))
+                except (Unreadable, OSError, pa.ArrowException) as failure:
+                    raise_machine_fault(failure)
             if stretches:
                 steps.append(
                     f"{name}: rebuild its footer, which recovers {len(stretches)} episodes."

@@ -1,15 +1,25 @@
 """Apply `state`, `action`, `cameras`, `rename`, `drop` and `names`: give things their names."""
 
 import fnmatch
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from pipeline.findings import Unreadable, listed
 from pipeline.settings import Source
-from pipeline.sources.columns import is_numeric, repeated_text, table_of, to_column, to_matrix
+from pipeline.sources import modality
+from pipeline.sources.columns import (
+    is_numeric,
+    repeated_text,
+    shape_and_type,
+    table_of,
+    to_column,
+    to_matrix,
+)
 from pipeline.sources.episode import (
     ACTION,
     FRAME_INDEX,
@@ -26,7 +36,8 @@ _RESERVED = (*_BOOKKEEPING, "index", "episode_index", "task_index")
 
 
 def is_dropped(source: Source, *spellings: str) -> bool:
-    return any(
+    """`keep` makes exceptions from the patterns of `drop`."""
+    return not any(name in source.keep for name in spellings) and any(
         name == pattern or fnmatch.fnmatchcase(name, pattern)
         for pattern in source.drop
         for name in spellings
@@ -35,18 +46,29 @@ def is_dropped(source: Source, *spellings: str) -> bool:
 
 def select(recording: Recording, episode: Episode) -> Episode:
     source = recording.source
+    for key in sorted(set(source.keep) & set(source.drop)):
+        problem = f"Both `keep` and `drop` name {key}."
+        raise Unreadable("setting-wrong", problem, "Remove it from one of them.")
     notes = list(episode.notes)
     columns = dict(zip(episode.rows.column_names, episode.rows.columns, strict=True))
     out: dict[str, pa.Array] = {key: columns.pop(key) for key in _BOOKKEEPING if key in columns}
     names: dict[str, Sequence[str]] = {}
     used: set[str] = set()
-    for name, setting, keys in (
-        (ACTION, "action", episode.action_keys if source.action is None else source.action),
-        (STATE, "state", episode.state_keys if source.state is None else source.state),
+    # Of the features that come through whole, by their keys.
+    new_names = {key: key for key in _RESERVED}
+    changes = []
+    for name, setting, usual, given in (
+        (ACTION, "action", episode.action_keys, source.action),
+        (STATE, "state", episode.state_keys, source.state),
     ):
+        keys = usual if given is None else given
         if keys and not is_dropped(source, name):
             out[name], names[name] = _join(columns, keys, episode.names, setting)
             used.update(keys)
+            if len(keys) == 1 and tuple(keys) == tuple(usual):
+                new_names[keys[0]] = name
+            else:
+                changes.append(f"`{setting}` chooses other columns")
             if tuple(keys) != (name,):
                 notes.append(f"{name} is read from {', '.join(keys)}.")
     for key, column in columns.items():
@@ -62,18 +84,53 @@ def select(recording: Recording, episode: Episode) -> Episode:
                 raise _name_taken(name)
             name = f"source.{name}"
             notes.append(f"{key} is kept as {name}, because its own name is taken.")
-        out[name] = column
+        out[name], new_names[key] = column, name
         names[name] = episode.names.get(key, ())
-    cameras = _select_cameras(recording, episode, notes)
+    cameras = _select_cameras(recording, episode, new_names, notes)
     for name in cameras.keys() & out.keys():
         raise _name_taken(name)
     if source.task is not None or TASK not in out:
         out[TASK] = repeated_text(source.task or "", episode.rows.num_rows)
     for name, wanted in source.names.items():
-        out[name] = _in_order(out, name, names.get(name, ()), wanted, notes)
+        ordered = _in_order(out, name, names.get(name, ()), wanted)
+        if ordered is not None:
+            out[name] = ordered
+            notes.append(f"{name} is put in the order that `names` gives.")
+            changes.append(f"{name} is put in another order")
         names[name] = wanted
-    names = {name: labels for name, labels in names.items() if labels}
-    return replace(episode, rows=table_of(out), cameras=cameras, names=names, notes=notes)
+    return replace(
+        episode,
+        rows=table_of(out),
+        cameras=cameras,
+        names={name: labels for name, labels in names.items() if labels},
+        modality=_modality(episode, source, new_names, out, changes, notes),
+        notes=notes,
+        task_pointers={
+            new_names[key]: texts
+            for key, texts in episode.task_pointers.items()
+            if key in new_names
+        },
+    )
+
+
+def _modality(
+    episode: Episode,
+    source: Source,
+    new_names: Mapping[str, str],
+    columns: Mapping[str, pa.Array],
+    changes: Sequence[str],
+    notes: list[str],
+) -> Mapping[str, Any] | None:
+    if episode.modality is None:
+        return None
+    losses: list[str] = []
+    followed = modality.follow(episode.modality, new_names, losses)
+    widths = {name: math.prod(shape_and_type(column.type)[0]) for name, column in columns.items()}
+    if why := changes[0] if changes else modality.misfit(followed, widths):
+        notes.append(f"{modality.FILE} is not carried, because {why}.")
+        return None
+    notes += losses
+    return modality.without_action_ranges(followed) if source.rescale_actions else followed
 
 
 def _name_taken(name: str) -> Unreadable:
@@ -103,13 +160,16 @@ def _join(
     for key, part in zip(keys, parts, strict=True):
         leaf = key.rsplit("/", 1)[-1]
         numbered = [leaf] if part.shape[1] == 1 else [f"{leaf}_{i}" for i in range(part.shape[1])]
-        names += known_names.get(key) or numbered
+        known = known_names.get(key, ())
+        names += known if len(known) == part.shape[1] else numbered
     if len(keys) == 1 and keys[0] not in known_names:
         names = []  # Made-up labels would only clash with another source's real ones.
     return to_column(np.concatenate(parts, axis=1, dtype=dtype)), names
 
 
-def _select_cameras(recording: Recording, episode: Episode, notes: list[str]) -> dict[str, Camera]:
+def _select_cameras(
+    recording: Recording, episode: Episode, new_names: dict[str, str], notes: list[str]
+) -> dict[str, Camera]:
     source = recording.source
     chosen = [(recording.camera_name(key), key) for key in episode.cameras]
     if source.cameras is not None:
@@ -126,6 +186,8 @@ def _select_cameras(recording: Recording, episode: Episode, notes: list[str]) ->
             if not own and key not in faulty:
                 raise _missing("cameras", key, [*episode.cameras, *episode.unread])
             chosen += [(name + k.removeprefix(key).replace("/", "_"), k) for k in own]
+        kept = [key for key in source.keep if key in episode.cameras]
+        chosen += [(recording.camera_name(k), k) for k in kept if k not in source.cameras.values()]
         unchosen = episode.cameras.keys() - {key for _, key in chosen}
         notes += [
             f"Dropped the camera {key}, which `cameras` does not list." for key in sorted(unchosen)
@@ -141,7 +203,7 @@ def _select_cameras(recording: Recording, episode: Episode, notes: list[str]) ->
         if "/" in name or name in ("", ".", ".."):
             problem = f"The camera name '{name}' cannot name a folder."
             raise Unreadable("setting-needed", problem, "Give it another with `rename`.")
-        cameras[name] = episode.cameras[key]
+        cameras[name], new_names[key] = episode.cameras[key], name
     return cameras
 
 
@@ -150,8 +212,8 @@ def _in_order(
     name: str,
     stored: Sequence[str],
     wanted: Sequence[str],
-    notes: list[str],
-) -> pa.Array:
+) -> pa.Array | None:
+    """Return the column in the wanted order, or None where the names only label it."""
     if name not in columns or not is_numeric(columns[name].type):
         raise _missing("names", name, list(columns))
     values = to_matrix(columns[name])
@@ -159,6 +221,5 @@ def _in_order(
         problem = f"`names` gives {name} {len(wanted)} names, but it has {values.shape[1]} values."
         raise Unreadable("setting-wrong", problem, "Give one name per dimension.")
     if list(stored) == list(wanted) or set(stored) != set(wanted) or len(set(wanted)) < len(wanted):
-        return columns[name]
-    notes.append(f"{name} is put in the order that `names` gives.")
+        return None
     return to_column(values[:, [list(stored).index(label) for label in wanted]])

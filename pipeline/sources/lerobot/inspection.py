@@ -2,21 +2,25 @@
 
 import contextlib
 import itertools
+import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import pyarrow as pa
 
+from pipeline.errors import raise_machine_fault
 from pipeline.findings import REPAIR, Finding, Unreadable, listed
 from pipeline.sources.columns import is_numeric, to_matrix
 from pipeline.sources.episode import ACTION, STATE
+from pipeline.sources.files import files_of
 from pipeline.sources.lerobot.claims import Claim, misplaced
 from pipeline.sources.lerobot.datafile import DataFile
 from pipeline.sources.lerobot.metadata import Metadata
 from pipeline.sources.lerobot.spans import first_frame, index_of
 from pipeline.sources.lerobot.stored_stats import StoredStats, read_stored_stats
 from pipeline.sources.lerobot.values import plain_column
+from pipeline.sources.unread import PICTURE, kind_of, unread_findings
 
 
 def numbering_faults(metadata: Metadata) -> Iterator[Finding]:
@@ -62,12 +66,34 @@ def data_faults(metadata: Metadata) -> Iterator[Finding]:
                     findings.append(Finding("metadata-differs", problem, remedy, file=name))
                 _feed(stats, file)
         except (Unreadable, OSError, pa.ArrowException) as error:
+            raise_machine_fault(error)
             stats = []  # They cannot be judged on part of the rows.
             if name not in named and isinstance(error, Unreadable):  # Else its episodes say so.
                 findings.append(error.finding)
     yield from findings
     for stored in stats:
         yield from stored.findings()
+
+
+def unread_data(metadata: Metadata, skipped_cameras: Collection[str]) -> list[Finding]:
+    """Name the files that no episode uses. Those of `meta` get notes, and data files faults."""
+    used = {"windows.parquet", *metadata.files_on_disk(None)}
+    for entry in metadata.entries:
+        used.update(
+            map(os.path.normpath, [entry.data_file, *(s.file for s in entry.spans.values())])
+        )
+    for camera in skipped_cameras:
+        used.update(metadata.files_on_disk(camera))
+    images = metadata.info.keys_of("image")  # Their cells may name files.
+    unread = []
+    for name, path in files_of(metadata.root, follow_links=True):
+        parts = name.split("/")
+        if name in used or parts[0] == "meta" or any(part.startswith(".") for part in parts):
+            continue
+        kind = kind_of(name, path)
+        if kind and not (kind == PICTURE and any(key in name for key in images)):
+            unread.append((name, kind))
+    return unread_findings(unread)
 
 
 def _feed(stats: list[StoredStats], file: DataFile) -> None:

@@ -1,5 +1,6 @@
 """What a LeRobot dataset says about itself: info.json, tasks, and the list of episodes."""
 
+import contextlib
 import itertools
 import json
 import re
@@ -15,7 +16,10 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from pipeline.findings import REPAIR, Finding, Unreadable
-from pipeline.sources.files import inside, list_files, refuse_lfs_pointer, visible
+from pipeline.sources import modality
+from pipeline.sources.files import inside, is_utf8, list_files, refuse_lfs_pointer, visible
+from pipeline.sources.lerobot.episode_values import EpisodeValues, values_of
+from pipeline.sources.lerobot.names import dimension_names
 from pipeline.video.depth import DepthCoding
 
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
@@ -34,17 +38,22 @@ class Feature(BaseModel):
     video_info: dict[str, Any] | None = None
 
     @property
+    def details(self) -> dict[str, Any]:
+        return {**(self.video_info or {}), **(self.info or {})}
+
+    @property
     def depth(self) -> DepthCoding | None:
-        info = {**(self.video_info or {}), **(self.info or {})}
+        info = self.details
         is_depth = info.get("is_depth_map") or info.get("video.is_depth_map")
         return DepthCoding.from_info(info) if is_depth else None
 
     @property
     def labels(self) -> list[str]:
-        """The names of the dimensions. Early releases nest them: {"motors": [...]}."""
-        groups = self.names.values() if isinstance(self.names, dict) else [self.names]
-        flat = [name for group in groups if isinstance(group, list) for name in group]
-        return flat if all(isinstance(name, str) for name in flat) else []
+        return dimension_names(self.names)
+
+    @property
+    def has_open_width(self) -> bool:
+        return any(size is None or size < 0 for size in self.shape or ())
 
 
 class Info(BaseModel):
@@ -115,6 +124,7 @@ class Entry:
     tasks: tuple[str, ...] = ()
     episode_hash: str | None = None
     splits: tuple[str, ...] = ()
+    values: EpisodeValues = field(default_factory=EpisodeValues)
 
 
 @dataclass(frozen=True)
@@ -124,11 +134,18 @@ class Metadata:
     tasks: dict[int, str]
     entries: list[Entry]
     findings: list[Finding] = field(default_factory=list)
+    modality: dict[str, Any] | None = None
 
     def files_on_disk(self, camera: str | None) -> list[str]:
         pattern = self.info.path_of(camera, "*", "*", "*")
         inside(self.root, pattern)
-        return [str(path.relative_to(self.root)) for path in visible(self.root.glob(pattern))]
+        return _matching(self.root, pattern)
+
+
+def _matching(root: Path, pattern: str) -> list[str]:
+    """No writer makes a name that is not UTF-8, and Arrow cannot open one."""
+    names = (str(path.relative_to(root)) for path in visible(root.glob(pattern)))
+    return list(filter(is_utf8, names))
 
 
 def read_metadata(root: Path) -> Metadata:
@@ -142,14 +159,27 @@ def _read_metadata(root: Path, fingerprint: str) -> Metadata:
     rows = (
         _episode_rows(root, findings)
         if info.is_v3
-        else _json_lines(root, "meta/episodes.jsonl", findings)
+        else json_lines(root, "meta/episodes.jsonl", findings)
     )
     cameras = info.keys_of("video")
     entries = [_entry(info, cameras, row) for row in rows]
     if any(a.number > b.number for a, b in itertools.pairwise(entries)):
         findings.append(_out_of_order("episodes"))
         entries.sort(key=lambda entry: entry.number)
-    return Metadata(root, info, _read_tasks(root, info, findings), entries, findings)
+    tasks = _read_tasks(root, info, findings)
+    return Metadata(root, info, tasks, entries, findings, _read_modality(root, findings))
+
+
+def _read_modality(root: Path, findings: list[Finding]) -> dict[str, Any] | None:
+    if not (root / modality.FILE).is_file():
+        return None
+    with contextlib.suppress(ValueError):
+        described = json.loads((root / modality.FILE).read_bytes())
+        if modality.is_modality(described):
+            return dict(described)
+    problem = "This is not JSON in the layout that GR00T reads, and is not carried."
+    findings.append(Finding("metadata-differs", problem, _RESTORE, file=modality.FILE))
+    return None
 
 
 def _read_info(root: Path) -> Info:
@@ -190,7 +220,7 @@ def open_parquet(root: Path, name: str) -> pq.ParquetFile:
         raise Unreadable("file-truncated", problem, remedy, name) from None
 
 
-def _json_lines(root: Path, name: str, findings: list[Finding]) -> Iterator[dict[str, Any]]:
+def json_lines(root: Path, name: str, findings: list[Finding]) -> Iterator[dict[str, Any]]:
     if not (root / name).is_file():
         findings.append(Finding("file-missing", "The file does not exist.", _RESTORE, file=name))
         return
@@ -207,9 +237,9 @@ def _json_lines(root: Path, name: str, findings: list[Finding]) -> Iterator[dict
 
 
 def _episode_rows(root: Path, findings: list[Finding]) -> Iterator[dict[str, Any]]:
-    for path in visible(root.glob("meta/episodes/*/*.parquet")):
+    for path in _matching(root, "meta/episodes/*/*.parquet"):
         try:
-            with open_parquet(root, str(path.relative_to(root))) as file:
+            with open_parquet(root, path) as file:
                 wanted = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
                 for batch in file.iter_batches(4096, columns=wanted):
                     yield from batch.to_pylist()
@@ -248,6 +278,7 @@ def _entry(info: Info, cameras: list[str], row: dict[str, Any]) -> Entry:
         (tasks,) if isinstance(tasks, str) else tuple(tasks),
         row.get("episode_hash"),
         tuple(row.get("source_splits") or _splits_of(info, number)),
+        values_of(row),
     )
 
 
@@ -263,7 +294,7 @@ def _read_tasks(root: Path, info: Info, findings: list[Finding]) -> dict[int, st
         not info.is_v3
         or (root / "meta/tasks.jsonl").exists() > (root / "meta/tasks.parquet").exists()
     ):
-        rows = list(_json_lines(root, "meta/tasks.jsonl", findings))
+        rows = list(json_lines(root, "meta/tasks.jsonl", findings))
     else:
         try:
             with open_parquet(root, "meta/tasks.parquet") as file:

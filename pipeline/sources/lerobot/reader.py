@@ -1,16 +1,24 @@
 """The LeRobot reader."""
 
-import contextlib
-from collections.abc import Iterator
+import json
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from pipeline.findings import REPAIR, Finding, Unreadable
+from pipeline.findings import REPAIR, Finding, Unreadable, listed
 from pipeline.settings import Source
-from pipeline.sources.columns import repeated_text, table_of, text_column, to_matrix
+from pipeline.sources.columns import (
+    is_numeric,
+    repeated_text,
+    shape_and_type,
+    table_of,
+    text_column,
+    to_matrix,
+)
 from pipeline.sources.episode import (
     ACTION,
     FRAME_INDEX,
@@ -19,23 +27,32 @@ from pipeline.sources.episode import (
     TIMESTAMP,
     Camera,
     Episode,
-    Packets,
     Recording,
 )
-from pipeline.sources.files import inside, visible
+from pipeline.sources.files import as_text, children
+from pipeline.sources.lerobot.cameras import image_camera, is_behavior_depth, video_camera
 from pipeline.sources.lerobot.datafile import DataFile
-from pipeline.sources.lerobot.inspection import data_faults, numbering_faults, sharing_faults
+from pipeline.sources.lerobot.episode_values import MAX_METADATA_BYTES
+from pipeline.sources.lerobot.inspection import (
+    data_faults,
+    numbering_faults,
+    sharing_faults,
+    unread_data,
+)
 from pipeline.sources.lerobot.metadata import Entry, Metadata, read_metadata
-from pipeline.sources.lerobot.spans import first_frame, index_of, span_faults
+from pipeline.sources.lerobot.own_output import read_own_output
+from pipeline.sources.lerobot.pointers import Pointers, as_texts, text_name
+from pipeline.sources.lerobot.success import is_ever_marked, success_column
 from pipeline.sources.lerobot.values import as_declared, differences, has_nulls, plain_column
-from pipeline.sources.pictures import decode_image, frames_of
 from pipeline.sources.selection import is_dropped
-from pipeline.video.clip import Clip
-from pipeline.video.decode import Picture
-from pipeline.video.depth import DepthCoding
 
 INDEX_COLUMNS = (TIMESTAMP, FRAME_INDEX, "episode_index", "index", "task_index")
-_OWN_META = ("info", "stats", "tasks", "episodes", "episodes_stats", "camera_samples")
+_OWN_META = (
+    "info", "stats", "tasks", "episodes", "episodes_stats", "modality", "camera_samples",
+    "training", "robomill",
+)  # fmt: skip
+# LeRobot's own key first, then those of openpi's converters.
+_SPELLINGS = {ACTION: (ACTION, "actions"), STATE: (STATE, "state")}
 
 
 def open_recording(path: Path, source: Source) -> Recording:
@@ -58,26 +75,36 @@ class LeRobotRecording(Recording):
         self.numbers = [entry.number for entry in metadata.entries]
         self.metadata = {"robot_type": self.robot_type}
         cameras = self.info.keys_of("video") + self.info.keys_of("image")
-        chosen = cameras if source.cameras is None else source.cameras.values()
+        chosen = cameras if source.cameras is None else [*source.cameras.values(), *source.keep]
         self._cameras = [key for key in cameras if key in chosen and not is_dropped(source, key)]
         self._unread_cameras = [key for key in cameras if key not in self._cameras]
-        self._notes = [
-            f"Dropped the camera {key}, as the settings say." for key in self._unread_cameras
-        ]
-        others = [
-            path.name for path in visible(self.path.glob("meta/*")) if path.stem not in _OWN_META
-        ]
-        self._notes += [f"meta/{name} is not carried into the output." for name in others]
+        self._own = read_own_output(self.path)
+        self._pointers = Pointers(metadata, self._own.task_pointers)
+        self._notes = list(self._general_notes())
+        self._ever_marked: dict[str, bool] = {}
         self._labels = {key: f.labels for key, f in self.info.features.items() if f.labels}
         # Types that needed no conversion and no remark, and so will not in later episodes.
         self._plain_types: dict[str, pa.DataType] = {}
         self._file: DataFile | None = None
+
+    def _general_notes(self) -> Iterator[str]:
+        for key in self._unread_cameras:
+            yield f"Dropped the camera {key}, as the settings say."
+        for key in self._cameras:
+            if is_behavior_depth(key, self.info.features[key]):
+                yield f"{key} is decoded with BEHAVIOR-1K's depth scale, of 0 to 10 m."
+        tables = {table.file for table in self._pointers.side_tables.values()}
+        for path in children(self.path / "meta"):
+            if path.stem not in _OWN_META and f"meta/{path.name}" not in tables:
+                yield f"meta/{as_text(path.name)} is not carried into the output."
 
     def close(self) -> None:
         if self._file:
             self._file.close()
 
     def column_name(self, key: str) -> str:
+        if key in self._pointers.side_tables and text_name(key) not in self.info.features:
+            key = text_name(key)
         return key.replace("/", ".")
 
     def camera_name(self, key: str) -> str:
@@ -88,6 +115,7 @@ class LeRobotRecording(Recording):
             yield from self.meta.findings
         yield from numbering_faults(self.meta)
         yield from data_faults(self.meta)
+        yield from unread_data(self.meta, self._unread_cameras)
         for camera in self.info.keys_of("video"):
             if camera in self._cameras:
                 yield from sharing_faults(self.meta, camera)
@@ -107,27 +135,79 @@ class LeRobotRecording(Recording):
         columns = self._columns(stored, findings, notes, unread)
         findings += _numbering_faults(entry, columns.pop("index", None), stop - start)
         columns.pop("episode_index", None)
-        columns[TASK] = self._tasks(entry, columns, stop - start, findings)
-        cameras = {}
-        for key in self._cameras:
-            try:
-                cameras[key] = self._camera(key, entry, (start, stop), findings)
-            except Unreadable as error:
-                findings.append(self._camera_fault(key, entry, error.finding))
+        task_numbers = columns.pop("task_index", None)
+        pointers = self._pointers.resolve(columns, findings, notes)
+        metadata = json.loads(entry.values.metadata)
+        unread += [key for key in self.source.keep if key in metadata and key not in columns]
+        if entry.values.too_large:
+            too_large = listed(entry.values.too_large)
+            notes.append(f"Left out of the metadata, past {MAX_METADATA_BYTES} bytes: {too_large}.")
+        tasks = self._chosen_tasks(columns, pointers, metadata, stop - start)
+        if TASK in columns and (task_numbers is not None or columns[TASK].type != pa.string()):
+            columns["source.task"] = columns.pop(TASK)
+        if tasks is not None:
+            columns[TASK] = tasks
+        elif TASK not in columns:
+            columns[TASK] = self._tasks(entry, task_numbers, stop - start, findings)
         return Episode(
             table_of(columns),
-            cameras,
+            self._read_cameras(entry, start, stop, findings),
             self.info.fps,
-            state_keys=[STATE] if STATE in columns else [],
-            action_keys=[ACTION] if ACTION in columns else [],
-            names=self._labels,
+            state_keys=self._default_keys(STATE, columns),
+            action_keys=self._default_keys(ACTION, columns),
+            names=self._names(columns, notes),
             splits=entry.splits,
             findings=findings,
             notes=notes,
             unread=unread,
             file=entry.data_file,
             earlier_hash=entry.episode_hash,
+            success=self._success(entry, columns, findings),
+            metadata=metadata,
+            task_pointers=pointers,
+            modality=self.meta.modality,
+            built_range=self._own.action_range,
         )
+
+    def _default_keys(self, name: str, columns: Mapping[str, pa.Array]) -> list[str]:
+        own, other = _SPELLINGS[name]
+        if own in columns:
+            return [own]
+        is_chosen = other in self.source.rename or own in self.source.rename.values()
+        is_free = not is_chosen and own not in self.info.features
+        return [other] if is_free and other in columns and is_numeric(columns[other].type) else []
+
+    def _names(self, columns: Mapping[str, pa.Array], notes: list[str]) -> dict[str, list[str]]:
+        """Names that are not one a value, or one an axis of a matrix, would label wrong values."""
+        names = {}
+        for key, labels in self._labels.items():
+            if key in columns:
+                shape = shape_and_type(columns[key].type)[0]
+                if len(labels) == math.prod(shape) or len(labels) == len(shape) > 1:
+                    names[key] = labels
+                elif len(labels) > 1:
+                    count = math.prod(shape)
+                    notes.append(
+                        f"{key} has {count} values, so its {len(labels)} names are dropped."
+                    )
+        return names
+
+    def _success(
+        self, entry: Entry, columns: Mapping[str, pa.Array], findings: list[Finding]
+    ) -> bool | None:
+        if entry.values.success is not None or entry.values.is_settled:
+            return entry.values.success
+        key, is_marked = success_column(columns) or (None, None)
+        if key is None or is_marked:
+            return is_marked
+        if key not in self._ever_marked:
+            self._ever_marked[key] = is_ever_marked(self.meta, key)
+        if self._ever_marked[key]:
+            return False
+        problem = f"{key} is never true: every episode failed, or it was not filled in."
+        remedy = f"Look at some episodes. If it says nothing, set `drop: [{key}]`."
+        findings.append(Finding("metadata-differs", problem, remedy, feature=key))
+        return None
 
     def _rows_of(self, entry: Entry, file: DataFile) -> tuple[int, int]:
         if file.episodes is None:
@@ -150,15 +230,18 @@ class LeRobotRecording(Recording):
     ) -> dict[str, pa.Array]:
         columns = {}
         keys = stored.schema.names
+        untyped = []
         for key, raw in zip(keys, stored.columns, strict=True):
             if self._plain_types.get(key) == raw.type and not has_nulls(raw):
                 columns[key] = raw
                 continue
-            dropped = key not in INDEX_COLUMNS and key not in self.source.named_keys
-            dropped = dropped and is_dropped(self.source, key)
-            column = None if dropped else plain_column(key, raw)
+            why = self._why_skipped(key, raw.type)
+            column = None if why else plain_column(key, raw)
             if column is None:
-                why = "as `drop` says" if dropped else f"because {raw.type} is no LeRobot tensor"
+                if why is None:
+                    why = f"because {raw.type} is no LeRobot tensor"
+                    untyped.append(key)
+                    self._refuse_keep(key, why)
                 notes.append(f"Dropped {key}, {why}.")
                 unread.append(key)
                 continue
@@ -168,25 +251,68 @@ class LeRobotRecording(Recording):
             columns[key] = as_declared(column, feature) if remarks else column
             if not remarks and column.type == raw.type:
                 self._plain_types[key] = raw.type
+        if untyped:
+            problem = f"Not read, being neither numbers nor text: {listed(untyped)}."
+            remedy = "The output lacks these columns. Name them in `drop` to accept that."
+            findings.append(Finding("data-unread", problem, remedy))
         for key in INDEX_COLUMNS:
+            self._refuse_keep(key, "because the output has one of its own")
             if key not in keys:
                 problem = f"There is no {key} column; it is derived from the order of the rows."
                 findings.append(Finding("column-missing", problem, "None needed.", feature=key))
         for key, feature in self.info.features.items():
             if key not in (*keys, *INDEX_COLUMNS) and feature.dtype not in ("video", "image"):
+                self._refuse_keep(key, "because it is declared but not stored")
                 problem = f"{key} is declared in info.json but not stored, and is left out."
                 findings.append(Finding("metadata-differs", problem, "None needed.", feature=key))
                 unread.append(key)
         return columns
 
+    def _why_skipped(self, key: str, kind: pa.DataType) -> str | None:
+        if key in (*INDEX_COLUMNS, self.source.task_key) or key in self.source.named_keys:
+            return None
+        if is_dropped(self.source, key, self.column_name(key)):
+            return "as `drop` says"
+        feature = self.info.features.get(key)
+        is_essential = key in (*_SPELLINGS[ACTION], *_SPELLINGS[STATE], *self.source.rename)
+        if feature and feature.has_open_width and pa.types.is_nested(kind) and not is_essential:
+            return f"because it is declared with no fixed width; `keep: [{key}]` carries it"
+        return None
+
+    def _refuse_keep(self, key: str, why: str) -> None:
+        if key in self.source.keep:
+            problem = f"`keep` names {key}, which cannot be carried, {why}."
+            raise Unreadable("setting-wrong", problem, "Remove it from `keep`.")
+
+    def _chosen_tasks(
+        self,
+        columns: Mapping[str, pa.Array],
+        pointers: Mapping[str, Mapping[int, str]],
+        metadata: Mapping[str, object],
+        count: int,
+    ) -> pa.Array | None:
+        """Return the texts that `task_key` names, or None for the task table's."""
+        key = self.source.task_key
+        if key is None or key == "task_index" or (key == TASK and key not in columns):
+            return None
+        if self.source.task is not None:
+            problem = "`task` replaces every task, so `task_key` would do nothing."
+            raise Unreadable("setting-wrong", problem, "Remove one of the two.")
+        if key in pointers:
+            return as_texts(columns[key], pointers[key])
+        texts = [name for name, column in columns.items() if column.type == pa.string()]
+        for name in texts:
+            if key in (name, self.column_name(name)):
+                return columns[name]
+        if isinstance(text := metadata.get(key), str):
+            return repeated_text(text, count)
+        texts += [*pointers, *(name for name, value in metadata.items() if isinstance(value, str))]
+        problem = f"`task_key` names {key}, which is no text. The texts are: {listed(texts)}."
+        raise Unreadable("setting-wrong", problem, "Correct `task_key`, or remove it.")
+
     def _tasks(
-        self, entry: Entry, columns: dict[str, pa.Array], count: int, findings: list[Finding]
+        self, entry: Entry, numbers: pa.Array | None, count: int, findings: list[Finding]
     ) -> pa.Array:
-        numbers = columns.pop("task_index", None)
-        if numbers is None and TASK in columns and columns[TASK].type == pa.string():
-            return columns[TASK]
-        if TASK in columns:
-            columns["source.task"] = columns[TASK]
         if numbers is None or self.source.task is not None:
             return repeated_text(entry.tasks[0] if entry.tasks else "", count)
         indices = to_matrix(numbers)[:, 0]
@@ -201,41 +327,22 @@ class LeRobotRecording(Recording):
             return repeated_text(texts[0], count)
         return text_column(texts, used.searchsorted(indices))
 
-    def _camera(
-        self, key: str, entry: Entry, rows: tuple[int, int], findings: list[Finding]
-    ) -> Camera:
-        feature = self.info.features[key]
-        if feature.dtype == "image":
-            return frames_of(lambda: self._images(key, entry.data_file, *rows))
-        span, length = entry.spans[key], rows[1] - rows[0]
-        index = index_of(self.path, span.file)
-        faults = span_faults(index, span, length, self.info.fps, self.source.retime)
-        size = list(index.picture_size)
-        declared = feature.shape or size
-        if declared[:2] != size and declared[1:] != size:
-            problem = f"The video's pictures are {size}; info.json says {declared}."
-            remedy = "Correct the shape in info.json, or put the right video there."
-            faults.append(Finding("video-size", problem, remedy, file=span.file))
-        elif declared[:2] != size:
-            problem = f"{key} is declared channels first, as {declared}."
-            faults.append(Finding("metadata-differs", problem, "None needed."))
-        codec = {**(feature.video_info or {}), **(feature.info or {})}.get("video.codec")
-        if codec in ("av1", "h264", "hevc") and codec != index.codec and not entry.episode_hash:
-            problem = f"{key} is declared as {codec} and stored as {index.codec}."
-            faults.append(Finding("metadata-differs", problem, "None needed."))
-        if bool(feature.depth) != index.is_12_bit_grey:
-            kind = "depth, with LeRobot's default scale" if index.is_12_bit_grey else "colour"
-            problem = (
-                f"Its video shows that {key} is not what info.json says; it is read as {kind}."
-            )
-            faults.append(Finding("metadata-differs", problem, "Check `is_depth_map`."))
-        if index.has_other_tracks:
-            problem = f"The videos of {key} have audio or other tracks, which are dropped."
-            faults.append(Finding("metadata-differs", problem, "None needed."))
-        findings += [replace(fault, feature=key) for fault in faults]
-        clip = Clip(index.path, first_frame(index, span, self.info.fps), length)
-        depth = (feature.depth or DepthCoding()) if index.is_12_bit_grey else None
-        return Packets(clip, index.picture_size, depth)
+    def _read_cameras(
+        self, entry: Entry, start: int, stop: int, findings: list[Finding]
+    ) -> dict[str, Camera]:
+        cameras: dict[str, Camera] = {}
+        for key in self._cameras:
+            try:
+                if key in entry.spans:
+                    retime = self.source.retime
+                    cameras[key] = video_camera(
+                        self.meta, key, entry, stop - start, retime, findings
+                    )
+                else:
+                    cameras[key] = image_camera(self.path, key, entry.data_file, start, stop)
+            except Unreadable as error:
+                findings.append(self._camera_fault(key, entry, error.finding))
+        return cameras
 
     def _camera_fault(self, key: str, entry: Entry, fault: Finding) -> Finding:
         if fault.code == "video-missing":
@@ -243,19 +350,6 @@ class LeRobotRecording(Recording):
             fault = replace(fault, remedy=remedy)
         file = entry.spans[key].file if key in entry.spans else entry.data_file
         return replace(fault, feature=key, file=file)
-
-    def _images(self, key: str, name: str, start: int, stop: int) -> Iterator[Picture]:
-        with contextlib.closing(DataFile(self.path, name)) as file:
-            if key not in file.columns:
-                problem = f"The camera {key} is declared but has no column."
-                raise Unreadable("key-missing", problem, f"Set `drop: [{key}]`.")
-            file.columns = [key]
-            for batch in file.rows(start, stop):
-                for cell in batch.column(0).to_pylist():
-                    cell = cell if isinstance(cell, dict) else {"bytes": cell}
-                    if not cell.get("bytes") and cell.get("path"):
-                        cell["bytes"] = inside(self.path, cell["path"]).read_bytes()
-                    yield decode_image(cell["bytes"] or b"")
 
 
 def _numbering_faults(entry: Entry, index: pa.Array | None, count: int) -> Iterator[Finding]:

@@ -82,7 +82,7 @@ def differences(key: str, column: pa.Array, feature: Feature | None) -> Iterator
         problem = f"{key} is stored but not declared in info.json; it is carried along."
     elif dtype_name(leaf) != feature.dtype:
         problem = f"{key} is declared as {feature.dtype} and stored as {dtype_name(leaf)}."
-    elif list(shape or [1]) != (feature.shape or [1]):
+    elif list(shape or [1]) != (feature.shape or [1]) and not feature.has_open_width:
         problem = f"{key} is declared as {feature.shape} and stored as {list(shape or [1])}."
     else:
         return

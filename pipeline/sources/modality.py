@@ -1,0 +1,70 @@
+"""Keep GR00T's modality.json true while columns and cameras are renamed or dropped."""
+
+from collections.abc import Mapping
+from typing import Any
+
+FILE = "meta/modality.json"
+# What GR00T's loader reads for an entry that has no `original_key`.
+_DEFAULT_KEYS = {
+    "state": "observation.state",
+    "action": "action",
+    "video": "observation.images.{}",
+    "annotation": "annotation.{}",
+}
+
+
+def is_modality(value: Any) -> bool:
+    return isinstance(value, dict) and all(
+        isinstance(entries, dict) and all(isinstance(entry, dict) for entry in entries.values())
+        for entries in map(value.get, value.keys() & _DEFAULT_KEYS.keys())
+    )
+
+
+def original_keys(modality: Mapping[str, Any], section: str) -> dict[str, str]:
+    """Return the feature that each entry of a section describes."""
+    entries, default = modality.get(section), _DEFAULT_KEYS.get(section, "")
+    keys = {
+        name: str(entry.get("original_key") or default.format(name))
+        for name, entry in (entries.items() if isinstance(entries, dict) else ())
+        if isinstance(entry, dict)
+    }
+    return {name: key for name, key in keys.items() if key}
+
+
+def follow(
+    modality: Mapping[str, Any], new_names: Mapping[str, str], notes: list[str]
+) -> dict[str, Any]:
+    """`new_names` has every feature that is carried. The entries of others are removed."""
+    followed, removed = dict(modality), []
+    for section in modality:
+        keys = original_keys(modality, section)
+        if keys:
+            followed[section] = dict(modality[section])
+        for name, key in keys.items():
+            if key not in new_names:
+                del followed[section][name]
+                removed.append(f"{section}.{name}")
+            elif new_names[key] != key:
+                followed[section][name] = modality[section][name] | {"original_key": new_names[key]}
+    if removed:
+        notes.append(f"{FILE} loses what is dropped or absent: {', '.join(removed)}.")
+    return followed
+
+
+def misfit(modality: Mapping[str, Any], widths: Mapping[str, int]) -> str | None:
+    """Name an entry that is no slice of its column."""
+    for section in ("state", "action"):
+        for name, key in original_keys(modality, section).items():
+            start, end = map(modality[section][name].get, ("start", "end"))
+            if not (type(start) is type(end) is int and 0 <= start <= end <= widths.get(key, 1)):
+                return f"{section}.{name} is no slice of {key}"
+    return None
+
+
+def without_action_ranges(modality: Mapping[str, Any]) -> dict[str, Any]:
+    """Rescaled actions leave the ranges that their entries state."""
+    entries = dict(modality.get("action", {}))
+    for name, key in original_keys(modality, "action").items():
+        if key == _DEFAULT_KEYS["action"]:
+            entries[name] = {field: v for field, v in entries[name].items() if field != "range"}
+    return {**modality, "action": entries}
