@@ -53,6 +53,7 @@ def sample_clip(reader: FrameReader, clip: Clip) -> Histogram:
     height, width = reader.index.picture_size
     keys = reader.index.key_frames
     keys = keys[(keys >= clip.first_frame) & (keys < clip.first_frame + clip.frame_count)]
+    keys = keys if len(keys) else np.array([clip.first_frame])
     wanted = min(len(keys), _MOST_FRAMES, max(1, _PIXELS_PER_EPISODE // (height * width)))
     chosen = keys[((np.arange(wanted) + 0.5) * len(keys) / wanted).astype(int)]
     step = -(-max(height, width) // _LONGEST_SIDE)

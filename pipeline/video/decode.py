@@ -1,6 +1,5 @@
 """Decode chosen frames of an MP4, feeding the decoder straight from the index."""
 
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from pipeline.findings import Unreadable
 from pipeline.video import depth
 from pipeline.video.clip import Clip
+from pipeline.video.codec import read_packet, read_setup
 from pipeline.video.convert import convert, rgb_frame
 from pipeline.video.index import read_index
 
@@ -22,22 +22,16 @@ class FrameReader:
     """Random access to the frames of one video. Not to be shared between threads."""
 
     def __init__(self, path: Path) -> None:
-        self.index = read_index(path)
-        try:
-            with av.open(str(path)) as container:
-                stored = container.streams.video[0].codec_context
-                decoder = av.CodecContext.create(stored.name, "r")
-                decoder.extradata = stored.extradata
-        except (av.FFmpegError, IndexError, AttributeError, UnicodeError) as error:
-            problem = f"No decoder can be set up for {path.name}: {error}."
-            raise Unreadable("picture-undecodable", problem, "Copy the video again.") from None
-        assert isinstance(decoder, av.VideoCodecContext)
-        decoder.thread_count = 1
-        decoder.options = {"err_detect": "explode"}
-        self._decoder = decoder
+        self.index = index = read_index(path)
+        self._setup = read_setup(path)
+        # Training opens joined files all the time, and looking into their packets takes long.
+        self._stream = None if index.is_joined else index.bitstream
+        self._entries = self._stream.entries if self._stream else index.samples.keys
+        self._entry_frames = np.flatnonzero(self._entries[index.packets])
+        self._frame_of = np.full(len(self._entries), -1)
+        self._frame_of[index.packets] = np.arange(index.frame_count)
+        self._decoder = self._setup.new_decoder()
         self._file = path.open("rb", buffering=0)
-        self._frame_of = np.full(len(self.index.pts), -1)
-        self._frame_of[self.index.packets] = np.arange(self.index.frame_count)
 
     def __enter__(self) -> Self:
         return self
@@ -49,17 +43,22 @@ class FrameReader:
         self._file.close()
 
     def frames(self, first: int, count: int) -> Iterator[av.VideoFrame]:
-        wanted = first
+        """Yield frames as they are stored. `to_array` makes of one what is shown."""
+        wanted, stop = first, first + count
+        cause = "the decoder gave no picture for it"
         try:
             for number, frame in self._decode(first, count):
-                if number == wanted and wanted < first + count:
+                if number == wanted < stop:
                     yield frame
                     wanted += 1
-        except av.FFmpegError as error:
-            cause = error.strerror
-        else:
-            cause = "the decoder gave no picture for it"
-        if wanted < first + count:
+                elif wanted < number < stop:
+                    cause = "the decoder gave a later picture in its place"
+                    break
+        except MemoryError:
+            raise
+        except av.FFmpegError as error:  # The decoder reads no file, so the data is at fault.
+            cause = str(error.strerror)
+        if wanted < stop:
             raise Unreadable(
                 "picture-undecodable",
                 f"Frame {wanted} of {self.index.path.name} cannot be decoded: {cause}.",
@@ -67,31 +66,41 @@ class FrameReader:
             )
 
     def _decode(self, first: int, count: int) -> Iterator[tuple[int, av.VideoFrame]]:
-        index = self.index
-        keys_before = int(np.searchsorted(index.key_frames, first, side="right"))
-        start = int(index.packets[index.key_frames[keys_before - 1]]) if keys_before else 0
-        stop = int(index.packets[first : first + count].max()) + 1
-        self._decoder.flush_buffers()
-        for at in [*range(start, stop), None]:
-            packet = None
-            if at is not None:
-                data = os.pread(self._file.fileno(), int(index.sizes[at]), int(index.offsets[at]))
-                packet = av.Packet(len(data))  # Allocated by FFmpeg, with the padding it expects.
-                packet.update(data)
-                packet.pts = at
-            for frame in self._decoder.decode(packet):
+        packets = self.index.packets[first : first + count]
+        if not len(packets):
+            return
+        before = int(np.searchsorted(self._entry_frames, first, side="right"))
+        start = int(self.index.packets[self._entry_frames[before - 1]]) if before else 0
+        decoder, headers = self._decoder, b""
+        if self._stream and (self._stream.carried or not self._entries[start]):
+            # Flushing keeps headers. And a stream cut in an open GOP names frames that it lacks.
+            decoder = self._setup.new_decoder(is_strict=bool(self._entries[start]))
+            headers = self._stream.headers_before(start)
+        else:
+            decoder.flush_buffers()
+        for at in [*range(start, int(packets.max()) + 1), None]:
+            packet = (
+                None if at is None else read_packet(self._file.fileno(), self.index, at, headers)
+            )
+            headers = b""
+            for frame in decoder.decode(packet):
                 yield int(self._frame_of[frame.pts]), frame
 
     def to_array(
         self, frame: av.VideoFrame, size: tuple[int, int] | None = None, blend: bool = True
     ) -> Picture:
-        """Return RGB bytes, or the 12-bit codes of a depth video."""
+        """Return RGB bytes, or the 12-bit codes of a depth video, upright."""
+        orientation = self.index.orientation
+        size = orientation.turn_size(size) if size else None
+        if size is None and (frame.height, frame.width) != self.index.stored_size:
+            size = self.index.stored_size  # As FFmpeg does when a stream changes its size.
         if frame.format.name == depth.PIXEL_FORMAT:
             plane = frame.planes[0]
             codes = np.frombuffer(bytes(plane), "<u2").reshape(-1, plane.line_size // 2)
             codes = codes[: frame.height, : frame.width]
-            return resize_nearest(codes, size) if size else codes
-        return convert(frame, "rgb24", size, "AREA" if blend else "POINT").to_ndarray()
+            return orientation.turn(resize_nearest(codes, size) if size else codes)
+        picture = convert(frame, "rgb24", size, "AREA" if blend else "POINT").to_ndarray()
+        return orientation.turn(picture)
 
     def pictures(
         self, first: int, count: int, size: tuple[int, int] | None = None

@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -17,18 +18,24 @@ from pipeline.video.join import frame_rate
 _QUIET_X265 = "log-level=none:open-gop=0:pools=none:frame-threads=1:info=0"
 
 
-def _encoder(settings: Video, is_depth: bool) -> tuple[str, dict[str, str]]:
-    """One thread each: episodes are encoded side by side, and the bytes repeat exactly."""
+def _encoder(settings: Video, is_depth: bool, width: int) -> tuple[str, dict[str, str], int]:
+    """Return the encoder, its options, and a decode delay to add, in frames.
+
+    One thread each: episodes are encoded side by side, and the bytes repeat exactly. The delay is
+    that of the B-frames which LeRobot would use; its merge cannot join files that differ in it.
+    """
     options = {"crf": str(settings.crf), "g": str(settings.gop), "preset": "veryfast"}
     if is_depth:
-        return "libx265", options | {"x265-params": f"{_QUIET_X265}:lossless=1:bframes=0"}
+        return "libx265", options | {"x265-params": f"{_QUIET_X265}:lossless=1:bframes=0"}, 2
+    if settings.codec == "hevc" and width < 64:  # With B-frames, x265 writes past its buffers.
+        return "libx265", options | {"x265-params": f"{_QUIET_X265}:bframes=0"}, 2
     if settings.codec == "hevc":
-        return "libx265", options | {"x265-params": _QUIET_X265}
+        return "libx265", options | {"x265-params": _QUIET_X265}, 0
     if settings.codec == "av1":
         os.environ.setdefault("SVT_LOG", "1")
         # Faster presets smear sharp detail from one frame into the next.
-        return "libsvtav1", options | {"preset": "8"}
-    return "libx264", options | {"bf": "0", "preset": "superfast"}
+        return "libsvtav1", options | {"preset": "8"}, 0
+    return "libx264", options | {"bf": "0", "preset": "superfast"}, min(settings.gop - 1, 2)
 
 
 def encode_pictures(
@@ -43,7 +50,7 @@ def encode_pictures(
     if is_odd and settings.codec == "av1":  # SVT-AV1 has no 4:4:4, which odd sizes need.
         settings = settings.model_copy(update={"codec": "h264"})
     pixel_format = depth.PIXEL_FORMAT if is_depth else "yuv444p" if is_odd else "yuv420p"
-    name, options = _encoder(settings, is_depth)
+    name, options, delay = _encoder(settings, is_depth, width)
     count = 0
     layout = {"movflags": "faststart"} if faststart else {}
     with av.open(str(target), "w", format="mp4", options=layout) as container:
@@ -55,10 +62,17 @@ def encode_pictures(
         for picture in itertools.chain([first], pictures):
             frame = _depth_frame(picture) if is_depth else convert(rgb_frame(picture), pixel_format)
             frame.pts = count
-            container.mux(stream.encode(frame))
+            container.mux(_delayed(stream.encode(frame), delay))
             count += 1
-        container.mux(stream.encode(None))
+        container.mux(_delayed(stream.encode(None), delay))
     return count
+
+
+def _delayed(packets: "list[av.Packet[Any]]", frames: int) -> "list[av.Packet[Any]]":
+    for packet in packets:
+        assert packet.dts is not None
+        packet.dts -= frames
+    return packets
 
 
 def _depth_frame(codes: Picture) -> av.VideoFrame:

@@ -12,13 +12,14 @@ import numpy as np
 
 from pipeline.errors import SourceChanged
 from pipeline.video.boxes import box, full_box
-from pipeline.video.clip import Clip
-from pipeline.video.index import Ints, read_index
+from pipeline.video.clip import Clip, byte_stretches, packet_run, track_header
+from pipeline.video.index import JOINED_MARK, Ints, read_index
 
 # Upper bounds on what the container adds, for planning under a size limit.
 BYTES_PER_FRAME = 16
 BYTES_PER_FILE = 800
 
+_LEAST_TIMESCALE = 10_000
 _FILE_TYPE = box(b"ftyp", b"isom", struct.pack(">I", 512), b"isomiso2mp41")
 _IDENTITY = struct.pack(">9I", 0x10000, 0, 0, 0, 0x10000, 0, 0, 0, 0x40000000)
 
@@ -28,25 +29,31 @@ def frame_rate(fps: float) -> Fraction:
 
 
 def join_clips(clips: Sequence[Clip], target: Path, fps: float) -> None:
-    """Write the clips one after another, from time zero, at a constant rate."""
-    header = read_index(clips[0].path).header
+    """Write copyable clips one after another, from time zero, at a constant rate.
+
+    LeRobot's merge appends files without rescaling or shifting their times. So the time scale is
+    the one that FFmpeg would choose, and the sources' decode delay is kept, needed or not.
+    """
+    header, shared = read_index(clips[0].path).header, track_header(clips[0])
     sizes, keys, shown_at, stretches = [], [], [], []
-    written = 0
+    written = delay = 0
     for clip in clips:
         index = read_index(clip.path)
-        run = index.run(clip.first_frame, clip.frame_count)
-        if run is None or index.header != header:
+        run = packet_run(index, clip)
+        if run is None or not index.orientation.is_upright or track_header(clip) != shared:
             raise SourceChanged(f"{clip.path} changed after it was checked. Run again.")
-        sizes.append(index.sizes[run])
-        keys.append(index.keys[run])
-        shown_at.append(written + np.argsort(np.argsort(index.pts[run], kind="stable")))
-        stretches.append(_byte_stretches(index.offsets[run], index.sizes[run]))
+        samples = index.samples
+        sizes.append(samples.sizes[run])
+        keys.append(samples.keys[run])
+        shown_at.append(written + np.argsort(np.argsort(samples.pts[run], kind="stable")))
+        stretches.append(byte_stretches(index, run))
         written += clip.frame_count
+        delay = max(delay, samples.decode_delay)
     tables = (np.concatenate(sizes), np.flatnonzero(np.concatenate(keys)), np.concatenate(shown_at))
-    data_start = len(_FILE_TYPE) + len(_movie(header, fps, *tables, 0)) + 16
+    data_start = len(_FILE_TYPE) + len(_movie(header, fps, delay, *tables, 0)) + 16
     data_header = struct.pack(">I4sQ", 1, b"mdat", 16 + int(tables[0].sum()))
     with target.open("wb") as out:
-        out.write(_FILE_TYPE + _movie(header, fps, *tables, data_start) + data_header)
+        out.write(_FILE_TYPE + _movie(header, fps, delay, *tables, data_start) + data_header)
         out.flush()
         for clip, parts in zip(clips, stretches, strict=True):
             with clip.path.open("rb", buffering=0) as source:
@@ -56,13 +63,6 @@ def join_clips(clips: Sequence[Clip], target: Path, fps: float) -> None:
                         if not copied:
                             raise SourceChanged(f"{clip.path} shrank after it was checked.")
                         start += copied
-
-
-def _byte_stretches(offsets: Ints, sizes: Ints) -> list[tuple[int, int]]:
-    ends = offsets + sizes
-    breaks = np.flatnonzero(offsets[1:] != ends[:-1]) + 1
-    starts, stops = offsets[np.r_[0, breaks]], ends[np.r_[breaks - 1, -1]]
-    return list(zip(starts.tolist(), stops.tolist(), strict=True))
 
 
 def _copy(source: int, target: int, offset: int, count: int) -> int:
@@ -80,15 +80,16 @@ def _words(*values: int) -> bytes:
 
 
 def _movie(
-    header: bytes, fps: float, sizes: Ints, keys: Ints, shown_at: Ints, data_start: int
+    header: bytes, fps: float, delay: int, sizes: Ints, keys: Ints, shown_at: Ints, data_start: int
 ) -> bytes:
     rate = frame_rate(fps)
-    ticks = max(1, 15_360 // rate.numerator)
-    timescale, step = rate.numerator * ticks, rate.denominator * ticks
+    timescale, step = rate.numerator, rate.denominator
+    while timescale < _LEAST_TIMESCALE:
+        timescale, step = 2 * timescale, 2 * step
     count = len(sizes)
     duration = count * step
     lead = shown_at - np.arange(count)
-    delay = int(-lead.min())
+    delay = max(delay, int(-lead.min()))
     tables = [
         full_box(b"stsd", _words(1), header),
         full_box(b"stts", _words(1, count, step)),
@@ -124,4 +125,5 @@ def _movie(
         media,
     )
     playback = struct.pack(">IH", 0x10000, 0x100) + bytes(10) + _IDENTITY + bytes(24) + _words(2)
-    return box(b"moov", full_box(b"mvhd", clock, playback, version=1), track)
+    mark = box(b"free", JOINED_MARK)
+    return box(b"moov", full_box(b"mvhd", clock, playback, version=1), track, mark)

@@ -1,7 +1,7 @@
 """Judge how the episodes of one camera share its files. Pure: no file is read here."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pipeline.findings import REPAIR, Finding, listed
 
@@ -19,6 +19,11 @@ class Claim:
     @property
     def end(self) -> int:
         return self.first + self.length
+
+    @property
+    def is_one_short(self) -> bool:
+        """Either the span ends at the start of its last frame, or that frame is lost."""
+        return self.span_length == self.length - 1
 
 
 def tiling(lengths: Sequence[int], frames: Mapping[str, int]) -> list[tuple[str, int]] | None:
@@ -39,6 +44,11 @@ def misplaced(claims: Sequence[Claim], frames: Mapping[str, int]) -> Iterator[Fi
 
     Overruns are left to the check of each span.
     """
+    borders = {(claim.file, claim.first) for claim in claims} | set(frames.items())
+    claims = [
+        replace(c, span_length=c.length) if c.is_one_short and (c.file, c.end) in borders else c
+        for c in claims
+    ]
     inside = [c for c in claims if c.first >= 0 and c.end <= frames.get(c.file, -1)]
     rivals = _overlaps(inside)
     places = tiling([claim.length for claim in claims], frames)
@@ -53,6 +63,8 @@ def misplaced(claims: Sequence[Claim], frames: Mapping[str, int]) -> Iterator[Fi
     for claim in inside:
         if claim in suspects:
             yield _blame(claim, rivals.get(claim, []), suspects)
+        elif claim.is_one_short:
+            yield _one_short(claim)
 
 
 def _overlaps(claims: Sequence[Claim]) -> dict[Claim, list[Claim]]:
@@ -118,6 +130,15 @@ def _blame(claim: Claim, rivals: Sequence[Claim], suspects: set[Claim]) -> Findi
         code = "video-overlap"
         problem = f"The episode claims {frames}, which hold pictures of episode {others}."
     return Finding(code, problem, f"Use {REPAIR}, or exclude it.", claim.episode, claim.file)
+
+
+def _one_short(claim: Claim) -> Finding:
+    problem = (
+        f"The episode has {claim.length} rows, but its span of video holds {claim.span_length} "
+        "frames, and the next frame may be another episode's."
+    )
+    remedy = "If that frame is its own, add one frame to its to_timestamp; else exclude it."
+    return Finding("video-span", problem, remedy, claim.episode, claim.file)
 
 
 def _out_of_order(claim: Claim) -> Finding:

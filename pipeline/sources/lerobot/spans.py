@@ -55,12 +55,17 @@ def span_faults(
     elif not index.is_whole(first, length):
         problem = "The video ends before the bytes of this episode's last frames."
         faults.append(Finding("video-truncated", problem, "Copy it again, or exclude the episode."))
+    elif claimed == length - 1 and span.start is not None:
+        # Whether that frame is the episode's own shows among its neighbours, in `misplaced`.
+        problem = "to_timestamp is the time of an episode's last frame, not of that frame's end."
+        faults.append(Finding("metadata-differs", problem, "None needed."))
     elif claimed != length and not (retime and owns_file):
         problem = f"The episode has {length} rows, but its span of video holds {claimed} frames."
         remedy = f"{REPAIR} keeps the first {length} frames; or exclude the episode."
         faults.append(Finding("video-span", problem, remedy))
     if not (retime and owns_file):
-        faults += _timing_faults(index, span, first, length, fps, skip_times=bool(faults))
+        is_misplaced = any(fault.is_error for fault in faults)
+        faults += _timing_faults(index, span, first, length, fps, skip_times=is_misplaced)
     return [replace(fault, file=span.file) for fault in faults]
 
 

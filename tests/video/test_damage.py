@@ -1,0 +1,108 @@
+"""A damaged video is refused or shown as FFmpeg shows it. A failing machine is neither."""
+
+import errno
+import json
+import os
+import random
+import shutil
+from pathlib import Path
+
+import av
+import pytest
+
+from pipeline.findings import Unreadable
+from pipeline.video.clip import Clip, can_copy
+from pipeline.video.decode import FrameReader, clip_pictures
+from pipeline.video.index import read_index
+from tests.kit import marks
+from tests.kit.lerobot import video_file
+from tests.kit.videos import UPRIGHT, Part, assert_alike, dataset_around, shown, write_parts
+
+COUNT = 10
+
+
+def _turn(path):
+    with av.open(str(path)) as container:
+        matrix = next(container.decode(video=0)).side_data.get("DISPLAYMATRIX")
+        a, b, _, c, d, *_ = memoryview(bytes(matrix or 36)).cast("i")
+    scales = (max(abs(a), abs(c)), max(abs(b), abs(d))) * 2
+    if not all(scales):
+        return UPRIGHT
+    return tuple(round(value / scale) for value, scale in zip((a, b, c, d), scales, strict=True))
+
+
+@pytest.mark.parametrize("coding", ["h264_b_frames", "av1"])
+def test_damage_in_the_index_gives_a_finding_or_the_right_pictures(tmp_path, cli, coding):
+    video = write_parts(tmp_path / "whole.mp4", [Part(coding, COUNT)])
+    source, output = dataset_around(tmp_path / "a", video, [COUNT]), tmp_path / "out"
+    whole, codes = video.read_bytes(), set()
+    for seed in range(25):
+        chance, data = random.Random(seed), bytearray(whole)
+        for _ in range(chance.randint(1, 3)):
+            at = chance.randrange(whole.rindex(b"moov"), whole.rindex(b"udta"))
+            data[at] = chance.choice([0, 1, 127, 255, data[at] ^ 1 << chance.randrange(8)])
+        video_file(source, 0).write_bytes(data)
+        shutil.rmtree(output, ignore_errors=True)
+        done = cli("merge", source, "-o", output)
+        codes.add(done.code)
+        if done.code == 0:
+            expected = shown(video_file(source, 0), _turn(video_file(source, 0)))[1]
+            assert_alike(shown(video_file(output, 0))[1], expected[:COUNT], seed)
+            ours = clip_pictures(Clip(video_file(output, 0), 0, COUNT))
+            assert_alike(list(ours), expected[:COUNT], seed)
+        else:
+            report = json.loads((tmp_path / "out.report/report.json").read_text())
+            errors = {f["code"] for f in report["findings"] if f["severity"] == "error"}
+            assert (done.code, output.exists(), bool(errors)) == (1, False, True), (seed, done)
+            # These two are what an exception of ours, or a wrong copy, would be reported as.
+            assert not errors & {"unreadable", "merge-mismatch"}, (seed, done)
+    assert codes == {0, 1}
+
+
+def test_b_frames_whose_order_the_index_lacks_are_refused(tmp_path):
+    video = write_parts(tmp_path / "a.mp4", [Part("h264_b_frames", COUNT)])
+    video.write_bytes(video.read_bytes().replace(b"ctts", b"free").replace(b"edts", b"free"))
+    assert not can_copy(Clip(video, 0, COUNT))
+    with pytest.raises(Unreadable, match="later picture"):
+        list(clip_pictures(Clip(video, 0, COUNT)))
+
+
+def test_frames_that_are_wrongly_listed_as_key_frames_are_not_started_from(tmp_path):
+    for coding in ("h264_b_frames", "hevc_closed", "av1_long", "vp9", "mpeg4"):
+        video = write_parts(tmp_path / f"{coding}.mp4", [Part(coding, COUNT)])
+        video.write_bytes(video.read_bytes().replace(b"stss", b"free"))
+        assert not can_copy(Clip(video, 0, COUNT))
+        assert [marks.read_picture(p) for p in clip_pictures(Clip(video, 6, 1))] == [(1, 6)]
+
+
+@pytest.mark.parametrize("code", [errno.EIO, errno.ENOMEM])
+@pytest.mark.parametrize(
+    ("owner", "call", "step"),
+    [
+        (Path, "open", read_index),
+        (av, "open", FrameReader),
+        (av, "open", lambda video: can_copy(Clip(video, 0, 2))),
+        (os, "pread", lambda video: can_copy(Clip(video, 0, 2))),
+        (os, "pread", lambda video: list(clip_pictures(Clip(video, 0, 2)))),
+    ],
+)
+def test_a_failing_machine_is_no_finding(tmp_path, monkeypatch, code, owner, call, step):
+    video = write_parts(tmp_path / "a.mp4", [Part(count=2)], fps=7)  # Headers of no other test.
+
+    def fail(*_, **__):
+        if owner is av:
+            av.error.err_check(-code)
+        raise OSError(code, os.strerror(code))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, call, fail)
+        with pytest.raises((OSError, MemoryError)) as caught:
+            step(video)
+    assert caught.value.errno == code
+
+
+def test_a_decoder_without_memory_is_no_finding(tmp_path, monkeypatch):
+    with FrameReader(write_parts(tmp_path / "a.mp4", [Part(count=2)])) as reader:
+        monkeypatch.setattr(av, "Packet", lambda _: av.error.err_check(-errno.ENOMEM))
+        with pytest.raises(MemoryError):
+            list(reader.frames(0, 1))
