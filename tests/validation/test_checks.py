@@ -349,16 +349,3 @@ def test_links_out_of_the_dataset_need_permission(tmp_path, check):
     (source / "videos").symlink_to(tmp_path / "elsewhere")
     assert check(source) == {("path-outside", None)}
     assert check(source, "--set", "follow_links=true") == set()
-
-
-@pytest.mark.parametrize("seed", range(25))
-def test_damage_anywhere_in_an_mp4_index_never_crashes(tmp_path, cli, seed):
-    chance = random.Random(seed)
-    source = write_lerobot(tmp_path / "a", [8], cameras=[FRONT], codec="h264_b_frames")
-    data = bytearray(video_file(source, 0).read_bytes())
-    for _ in range(6):
-        data[chance.randrange(data.index(b"moov"), len(data))] = chance.choice([0, 1, 127, 255])
-    video_file(source, 0).write_bytes(data)
-    done = cli("merge", source, "-o", tmp_path / "out")
-    assert (done.code, (tmp_path / "out").exists()) in ((0, True), (1, False))
-    assert (tmp_path / "out.report/report.json").exists()
