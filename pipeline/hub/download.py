@@ -1,39 +1,50 @@
 """Fetch a source from the Hub, at one commit."""
 
-import contextlib
 import re
 from pathlib import Path
 
-from huggingface_hub import HfApi, snapshot_download
-from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub import HfApi, get_cached_repo_tree, snapshot_download
+from huggingface_hub.errors import CachedRepoTreeNotFoundError, LocalEntryNotFoundError
 
-from pipeline.hub.calls import call_hub
+from pipeline.findings import Unreadable
+from pipeline.hub.calls import bars_if_wanted, call_hub
 from pipeline.settings import Source
 
 
-def latest_commit(source: Source, wait: bool = True) -> str:
+def latest_commit(source: Source, wait: bool = True, seconds: float = 30) -> str:
     if re.fullmatch("[0-9a-f]{40}", source.revision):
         return source.revision
     repo = str(source.hub)
 
     def ask() -> str:
-        return str(
-            HfApi().dataset_info(repo, revision=source.revision, expand=["sha"], timeout=30).sha
-        )
+        info = HfApi().dataset_info(repo, revision=source.revision, expand=["sha"], timeout=seconds)
+        return str(info.sha)
 
     return call_hub(repo, ask) if wait else call_hub(repo, ask, waits=0)
 
 
+def whole_download(repo: str, commit: str) -> Path | None:
+    """Return the commit's folder in the cache, if it has every file. No request is made."""
+    try:
+        # Without the commit's list of files, the client takes any part of it for the whole.
+        files = get_cached_repo_tree(repo, repo_type="dataset", revision=commit)
+        folder = snapshot_download(
+            repo, repo_type="dataset", revision=commit, local_files_only=True
+        )
+    except (CachedRepoTreeNotFoundError, LocalEntryNotFoundError):
+        return None
+    return Path(folder) if all(Path(folder, file.path).is_file() for file in files) else None
+
+
 def download(source: Source, fetched: str | None) -> tuple[Path, str]:
-    """`fetched` is a commit that was downloaded whole before; it is used without a request."""
+    """`fetched` is a commit that was read before; if it is still whole, no request is made."""
     repo = str(source.hub)
-    if fetched:
-        with contextlib.suppress(LocalEntryNotFoundError):
-            folder = snapshot_download(
-                repo, repo_type="dataset", revision=fetched, local_files_only=True
-            )
-            return Path(folder), fetched
+    if fetched and (folder := whole_download(repo, fetched)):
+        return folder, fetched
     commit = fetched or latest_commit(source)
-    return Path(
+    with bars_if_wanted():
         call_hub(repo, lambda: snapshot_download(repo, repo_type="dataset", revision=commit))
-    ), commit
+    if folder := whole_download(repo, commit):
+        return folder, commit
+    problem = f"The Hub gave no list of the files of {repo}, and the cache may hold only some."
+    raise Unreadable("source-unavailable", problem, "Check the network, and try again.")

@@ -10,7 +10,7 @@ from huggingface_hub import HfApi
 from huggingface_hub.errors import RevisionNotFoundError
 
 from pipeline.errors import SettingsError
-from pipeline.hub.calls import call_hub
+from pipeline.hub.calls import bars_if_wanted, call_hub
 from pipeline.settings.schema import Publish
 
 TAG = "v3.0"
@@ -82,16 +82,17 @@ def upload(folder: Path, target: Publish) -> str:
         raise SettingsError(
             f"publish: {repo} exists and is public. Make it private, or set `private: false`."
         )
-    commit: str = call_hub(
-        repo,
-        lambda: api.upload_folder(
-            repo_id=repo,
-            repo_type="dataset",
-            folder_path=folder,
-            delete_patterns=["data/*", "videos/*", "meta/*"],
-            commit_message="Update the merged dataset",
-        ),
-    ).oid
+    with bars_if_wanted():
+        commit: str = call_hub(
+            repo,
+            lambda: api.upload_folder(
+                repo_id=repo,
+                repo_type="dataset",
+                folder_path=folder,
+                delete_patterns=["data/*", "videos/*", "meta/*"],
+                commit_message="Update the merged dataset",
+            ),
+        ).oid
 
     def move_tag() -> None:
         # LeRobot loads by this tag, and creating one that exists would leave it where it is.

@@ -1,13 +1,19 @@
 """Decide, tick by tick, whether changed sources or settings call for a run."""
 
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 
 from pipeline.digest import digest_of
 from pipeline.errors import RobomillError
 from pipeline.findings import Unreadable
+from pipeline.settings import Source
 from pipeline.stages.project import Project
 from pipeline.stages.train import require_training
 from pipeline.store.records import load
+
+# For all Hub sources together. Dagster gives up on a tick after a minute.
+HUB_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -23,17 +29,11 @@ class Watch:
 def tick(project: Project, before: Watch, now: float) -> tuple[Watch, str | None]:
     """Return the new memory, and why no run starts; None starts one."""
     settings = project.settings
-    commits, marks, trouble = {}, [], ""
-    for name, source in settings.sources.items():
-        if source.hub is None:
-            marks.append(project.locate(name).fingerprint)
-            continue
-        from pipeline.hub.download import latest_commit
-
-        try:
-            commits[name] = latest_commit(source, wait=False)
-        except Unreadable as error:  # An outage is no change of the source.
-            commits[name], trouble = before.commits.get(name, ""), f" {error}"
+    on_hub = {name: source for name, source in settings.sources.items() if source.hub}
+    marks = [project.locate(name).fingerprint for name in settings.sources if name not in on_hub]
+    answers, trouble = _ask_hub(on_hub) if on_hub else ({}, "")
+    # An outage is no change of the source.
+    commits = {name: answers.get(name) or before.commits.get(name, "") for name in on_hub}
     state = digest_of(settings, marks, commits)
     watch = replace(before, seen=state, commits=commits)
     if state != before.seen:
@@ -46,12 +46,44 @@ def tick(project: Project, before: Watch, now: float) -> tuple[Watch, str | None
     return watch, "The output is up to date." if _is_built(project, commits) else None
 
 
+def _ask_hub(sources: Mapping[str, Source]) -> tuple[dict[str, str], str]:
+    """Return the latest commits that are told in time, and what kept the others."""
+    from pipeline.hub.download import latest_commit
+
+    pool = ThreadPoolExecutor(len(sources))
+    asked = {
+        name: pool.submit(latest_commit, source, wait=False, seconds=2 * HUB_SECONDS)
+        for name, source in sources.items()
+    }
+    answered = wait(asked.values(), HUB_SECONDS).done
+    pool.shutdown(wait=False)  # A late request ends by its own timeout.
+    commits, trouble = {}, ""
+    for name, answer in asked.items():
+        if answer not in answered:
+            trouble += f" The Hub gave no answer for {name} within {HUB_SECONDS:g} s."
+            continue
+        try:
+            commits[name] = answer.result()
+        except Unreadable as error:
+            trouble += f" {error}"
+    return commits, trouble
+
+
+def _is_downloaded(source: Source, commit: str) -> bool:
+    from pipeline.hub.download import whole_download
+
+    return whole_download(str(source.hub), commit) is not None
+
+
 def _is_built(project: Project, commits: dict[str, str]) -> bool:
     built = (load(project.workspace.root / "manifest.json", dict) or {}).get("sources", {})
     if any(
         not commit or built.get(name, {}).get("commit") != commit
         for name, commit in commits.items()
     ):
+        return False
+    # Looking at the output would fetch what the cache has lost, and that is a run's work.
+    if not all(_is_downloaded(project.settings.sources[n], at) for n, at in commits.items()):
         return False
     try:
         return bool(built) and all(

@@ -1,12 +1,17 @@
+import contextlib
+import errno
+import json
+import shutil
 import subprocess
 import sys
 
 import pytest
 
+from pipeline.hub.calls import call_hub
 from tests.kit.hub import TOKEN, Hub
 from tests.kit.lerobot import move_span, write_lerobot
 from tests.kit.oracle import assert_sound, read_json, snapshot
-from tests.kit.running import command, write_settings
+from tests.kit.running import command, wait_for, write_settings
 
 POLL = """
 import sys, pathlib
@@ -18,6 +23,31 @@ for now, _ in enumerate(sys.stdin):
     watch, reason = tick(project, watch, now)
     print(reason, flush=True)
 """
+# The client reads its address on import, so whatever uses it needs a process of its own.
+LOCATE = """
+import json, sys
+from pipeline.settings import Source
+from pipeline.sources.locate import locate
+for line in sys.stdin:
+    found = locate("a", Source(**json.loads(line)))
+    print(found.fault.problem if found.fault else found.recordings[0].name, flush=True)
+"""
+
+
+@contextlib.contextmanager
+def asking(script, *arguments):
+    with subprocess.Popen(
+        [sys.executable, "-c", script, *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
+
+        def ask(**question):
+            print(json.dumps(question), file=process.stdin, flush=True)
+            return process.stdout.readline().strip()
+
+        yield ask
 
 
 @pytest.fixture
@@ -35,10 +65,12 @@ def hub(tmp_path, monkeypatch):
     for name in ("HF_HUB_OFFLINE", "HF_HUB_CACHE"):
         monkeypatch.delenv(name, raising=False)
     yield server
+    server.released.set()
     server.shutdown()
     server.server_close()
 
 
+@pytest.mark.slow
 def test_a_source_is_pinned_polled_and_waited_for(tmp_path, hub):
     first = hub.commit("lab/cups", snapshot(write_lerobot(tmp_path / "one", [5, 6])), private=True)
     settings = write_settings(tmp_path, {"cups": {"hub": "lab/cups"}}, sensor={"settle_seconds": 0})
@@ -47,17 +79,7 @@ def test_a_source_is_pinned_polled_and_waited_for(tmp_path, hub):
     assert (done.code, hub.limited, "waiting 1 s" in done.err) == (0, [], True)
     assert assert_sound(tmp_path / "build/merged/default") == [1, 2]
     assert read_json(tmp_path / "build/report/report.json")["sources"]["cups"]["commit"] == first
-    with subprocess.Popen(
-        [sys.executable, "-c", POLL, settings],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-    ) as sensor:
-
-        def poll():
-            print(file=sensor.stdin, flush=True)
-            return sensor.stdout.readline().strip()
-
+    with asking(POLL, settings) as poll:
         assert poll() == "The output is up to date."
         hub.limited = ["/revision/"]
         assert poll().startswith("Nothing changed.")
@@ -72,26 +94,77 @@ def test_a_source_is_pinned_polled_and_waited_for(tmp_path, hub):
     assert TOKEN.encode() not in written + (done.out + done.err).encode()
 
 
-def test_what_cannot_be_fetched_is_explained(tmp_path, hub):
-    hub.commit("lab/secret", {}, private=True)
+def test_what_cannot_be_fetched_is_explained(hub):
     hub.commit("lab/open", {})
-    sources = {
-        "a": {"hub": "lab/secret"},
-        "b": {"hub": "lab/nothing"},
-        "c": {"hub": "lab/open", "revision": "v9"},
-    }
-    done = command("run", "-c", write_settings(tmp_path, sources), HF_TOKEN="hf_other")
-    assert (done.code, done.out.count("or is private"), "no such revision" in done.out) == (
-        1,
-        2,
-        True,
-    )
-    hub.shutdown()
-    hub.server_close()
-    done = command("run", "-c", write_settings(tmp_path, {"a": {"hub": "lab/open"}}))
-    assert (done.code, "cannot be reached" in done.out) == (1, True)
+    hub.refusals["lab/full"] = (403, f"Storage limit reached for {TOKEN} at /x?signature=abc")
+    with asking(LOCATE) as locate:
+        assert "or is private" in locate(hub="lab/nothing")
+        assert "no such revision" in locate(hub="lab/open", revision="v9")
+        assert '"Storage limit reached for *** at /x?***"' in locate(hub="lab/full")
+        hub.shutdown()
+        hub.server_close()
+        assert "cannot be reached" in locate(hub="lab/open")
 
 
+def test_a_part_of_a_download_is_not_taken_for_the_whole(tmp_path, hub, monkeypatch):
+    files = snapshot(write_lerobot(tmp_path / "a", [5], cameras=()))
+    pinned = {"hub": "lab/cups", "revision": hub.commit("lab/cups", files)}
+    cache = tmp_path / "hf/hub/datasets--lab--cups"
+    with asking(LOCATE) as locate:
+        assert locate(**pinned) == "cups"
+        hub.refusals["lab/cups"] = (400, "Closed for repairs")
+        assert locate(**pinned) == "cups"
+        next(cache.glob("snapshots/*/data/*/*")).unlink()
+        assert "Closed for repairs" in locate(**pinned)
+        shutil.rmtree(cache / "trees")  # As after fetching single files with the client.
+        assert "Closed for repairs" in locate(**pinned)
+        monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+        with asking(LOCATE) as offline:
+            assert offline(**pinned).endswith("may hold only some.")
+        hub.refusals.clear()
+        assert locate(**pinned) == "cups"
+        assert snapshot(cache / "snapshots" / pinned["revision"]) == files
+
+
+def test_a_download_prints_nothing_and_logs_its_waits(tmp_path, hub, capfd):
+    hub.commit("lab/cups", snapshot(write_lerobot(tmp_path / "a", [5], cameras=())))
+    hub.limited = ["/revision/"]
+    to_file = "import logging, sys; logging.basicConfig(filename=sys.argv[1])"
+    with asking(to_file + LOCATE, tmp_path / "log") as locate:
+        assert locate(hub="lab/cups") == "cups"
+    assert capfd.readouterr().err == ""
+    assert "WARNING:robomill:The Hub limits" in (tmp_path / "log").read_text()
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        OSError(errno.ENOSPC, "No space left on device"),
+        RuntimeError(f"I/O error: No space left on device (os error {errno.ENOSPC})"),
+    ],
+)
+def test_a_full_disk_is_no_finding(error):
+    def fail():
+        raise error
+
+    with pytest.raises(OSError, match="No space"):
+        call_hub("lab/cups", fail)
+
+
+def test_a_hub_that_never_answers_does_not_keep_local_changes_from_a_run(tmp_path, hub):
+    write_lerobot(tmp_path / "in/a", [5], cameras=())
+    sources = {"slow": {"hub": "lab/slow"}, "quick": {"hub": "lab/quick"}, "local": "in/*"}
+    settings = write_settings(tmp_path, sources, sensor={"settle_seconds": 0})
+    hub.commit("lab/quick", {})
+    hub.stalled = ["lab/slow"]
+    with asking("import pipeline.stages.watch as w; w.HUB_SECONDS = 0.5" + POLL, settings) as poll:
+        assert poll() == "None"
+        wait_for(lambda: "no answer for slow" in poll(), "a tick with no change")
+        write_lerobot(tmp_path / "in/b", [5], 9, cameras=())
+        assert poll() == "None"
+
+
+@pytest.mark.slow
 def test_publishing_is_private_removes_stale_files_and_moves_the_tag_last(tmp_path, hub):
     source = write_lerobot(tmp_path / "a")
     assert command("run", "-c", write_settings(tmp_path, {"a": "a"})).code == 0
@@ -120,6 +193,7 @@ def test_publishing_is_private_removes_stale_files_and_moves_the_tag_last(tmp_pa
     assert (command("run", "-c", settings).code, hub.log) == (1, [])
 
 
+@pytest.mark.slow
 def test_private_data_is_not_uploaded_to_a_public_repo(tmp_path, hub):
     write_lerobot(tmp_path / "a", [5], cameras=())
     hub.commit("lab/out", {})

@@ -15,6 +15,8 @@ class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.repos, self.commits, self.log, self.limited = {}, {}, [], []
+        self.refusals = {}  # A part of a path, with the status and message that it gets.
+        self.stalled, self.released = [], threading.Event()
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -45,6 +47,11 @@ class _Handler(BaseHTTPRequestHandler):
         hub, path = self.server, unquote(urlsplit(self.path).path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         hub.log.append((self.command, path))
+        if any(part in path for part in hub.stalled):
+            return hub.released.wait()
+        for part, (status, message) in hub.refusals.items():
+            if part in path:
+                return self._send({"error": message}, status, X_Error_Message=message)
         if limit := next((part for part in hub.limited if part in path), None):
             hub.limited.remove(limit)
             return self._send(
