@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.sources.columns import dtype_name, is_numeric, shape_and_type, to_numpy
 from pipeline.sources.episode import ACTION, TASK, Episode
-from pipeline.sources.hdf5.datasets import datasets_under, members
+from pipeline.sources.hdf5.datasets import datasets_of, members, members_under
 from pipeline.sources.hdf5.robomimic import RobomimicRecording
 
 
@@ -64,7 +64,9 @@ def general_lines(figures: dict[str, Any]) -> Iterator[str]:
         yield "episode {episode} of {recording} with {frames} transitions".format(**episode)
         for key, about in episode["keys"].items():
             yield f"    key: {key} with shape {tuple(about['shape'])}, {about['type']}"
-        yield from (f"    not read: {key}" for key in episode["not_read"])
+        for key in episode["not_read"]:
+            if not any(read.startswith(f"{key}/") for read in episode["keys"]):
+                yield f"    not read: {key}"
 
 
 def libero_lines(
@@ -94,7 +96,7 @@ def libero_lines(
         for key, member in members(recording.file["data"][name], follow_links):
             if isinstance(member, h5py.Group):
                 yield f"    key: {key}"
-                for inner, dataset in datasets_under(member, follow_links).items():
+                for inner, dataset in datasets_of(members_under(member, follow_links)).items():
                     yield f"        observation key {inner} with shape {dataset.shape}"
             else:
                 yield f"    key: {key} with shape {member.shape}"

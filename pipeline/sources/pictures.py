@@ -8,6 +8,7 @@ import numpy as np
 import xxhash
 from PIL import Image, UnidentifiedImageError
 
+from pipeline.errors import raise_machine_fault
 from pipeline.findings import Unreadable
 from pipeline.sources.episode import Frames
 from pipeline.video.decode import Picture
@@ -23,6 +24,7 @@ def decode_image(data: bytes) -> Picture:
         with Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "TIFF", "WEBP", "BMP")) as image:
             return np.asarray(image.convert("RGB") if image.mode in ("P", "CMYK") else image)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise_machine_fault(error)
         cause = "it is no picture file" if isinstance(error, UnidentifiedImageError) else error
         problem = f"A stored picture cannot be decoded: {cause}."
         raise Unreadable("picture-undecodable", problem, "Exclude this episode.") from None

@@ -59,6 +59,7 @@ def write_aloha(path, take, count=9, jpeg=False):
         longest = max(map(len, files))
         frames = np.array([np.frombuffer(data.ljust(longest, b"\0"), np.uint8) for data in files])
     with h5py.File(path, "w") as file:
+        file.attrs.update(sim=False, compress=jpeg)
         file["action"], file["observations/qpos"] = (
             marks.actions(take, count),
             marks.states(take, count),
@@ -90,8 +91,8 @@ def write_egoverse(path, take, count=9):
     for key, make in (("left.obs_ee_pose", marks.states), ("left.cmd_ee_pose", marks.actions)):
         group.create_array(key, data=np.pad(make(take, count), ((0, 20 - count), (0, 0))))
     notes = [
-        {"text": "reach", "start_idx": 0, "end_idx": 2},
-        {"text": "lift", "start_idx": 2, "end_idx": 4},
+        {"text": "reach", "start_idx": 0, "end_idx": 3},
+        {"text": "lift", "start_idx": 2, "end_idx": 5},
     ]
     blobs = {
         "images.front_1": [image_file(frame, "JPEG") for frame in marks.pictures(take, 20)],
@@ -156,16 +157,32 @@ IMAGE = {"image": {"dtype": "uint8", "shape": {"dimensions": ["48", "80", "3"]}}
 
 
 def write_rlds(
-    root, splits, observation=None, action=None, values=lambda take, count: {}, kind="tfrecord"
+    root,
+    splits,
+    observation=None,
+    action=None,
+    values=lambda take, count: {},
+    kind="tfrecord",
+    step=None,
+    episode=None,
+    envlogger=False,
 ):
     """`splits` maps names to {take: length}. A value of None removes a default key."""
     root.mkdir(parents=True)
     observation = features_dict(**{"state": tensor(4), **(observation or {"image": IMAGE})})
     steps = features_dict(
-        action=action or tensor(3), observation=observation, language_instruction={"text": {}}
+        action=action or tensor(3),
+        observation=observation,
+        language_instruction={"text": {}},
+        **(step or {}),
     )
-    (root / "features.json").write_text(json.dumps(features_dict(steps=sequence(steps))))
+    (root / "features.json").write_text(
+        json.dumps(features_dict(steps=sequence(steps), **(episode or {})))
+    )
     listed = [{"name": name, "shardLengths": [str(len(takes))]} for name, takes in splits.items()]
+    if envlogger:
+        template = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_INDEX}"
+        listed = [split | {"filepathTemplate": template} for split in listed]
     (root / "dataset_info.json").write_text(
         json.dumps({"name": "d", "fileFormat": kind, "splits": listed})
     )
@@ -183,7 +200,7 @@ def write_rlds(
             payloads.append(
                 example({key: value for key, value in stored.items() if value is not None})
             )
-        _write_shard(root / f"d-{name}.{kind}-00000-of-00001", payloads)
+        _write_shard(root / f"d-{name}.{kind}-00000{'' if envlogger else '-of-00001'}", payloads)
     return root
 
 

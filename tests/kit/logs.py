@@ -1,7 +1,11 @@
 """Write small MCAP logs. Pictures run at 30 Hz, and values carry the latest picture's number."""
 
+import io
+
 import av
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from mcap.reader import make_reader
+from mcap.writer import Writer
 from mcap_protobuf.writer import Writer as ProtobufWriter
 from mcap_ros2.writer import Writer as Ros2Writer
 
@@ -59,6 +63,60 @@ def write_ros2(path, take, count=12, silent=range(0), first_frame=0, encoding="b
             for delay, (topic, kind, message) in list(enumerate(messages))[frame in silent :]:
                 writer.write_message(topic, schemas[kind], message, time + delay * 10**6)
     return path
+
+
+_PARTS = {
+    "std_msgs/Header": "builtin_interfaces/Time stamp\nstring frame_id",
+    "builtin_interfaces/Time": "int32 sec\nuint32 nanosec",
+    "builtin_interfaces/Duration": "int32 sec\nuint32 nanosec",
+    "lab/Point": "float64[] positions\nfloat64[] velocities\n"
+    "builtin_interfaces/Duration time_from_start",
+    "lab/Vector": "float64 x\nfloat64 y",
+    "lab/Pose": "lab/Vector position\nlab/Vector orientation",
+    "lab/Uncertain": "lab/Pose pose\nfloat64[2] covariance",
+    "lab/Interfaces": "string[] interface_names\nfloat64[] values",
+}
+
+
+def write_topics(path, topics, records=None):
+    """`topics` maps names to (type, definition, {frame: message}), beside ten frames of state."""
+    states = {
+        frame: {"name": JOINTS, "position": values}
+        for frame, values in enumerate(marks.states(1, 10).tolist())
+    }
+    joint_state = "std_msgs/Header header\nstring[] name\nfloat64[] position"
+    topics = {"/joint_states": ("JointState", joint_state, states)} | topics
+    parts = "".join(f"\n{'=' * 80}\nMSG: {name}\n{text}" for name, text in _PARTS.items())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        writer = Writer(file)
+        writer.start()
+        for topic, (kind, text, messages) in topics.items():
+            name = f"lab/msg/{kind}"
+            schema = writer.register_schema(name, "ros2msg", (text + parts).encode())
+            channel = writer.register_channel(topic, "cdr", schema)
+            encoded = _encoded(name, text + parts, messages.values())
+            for frame, data in zip(messages, encoded, strict=True):
+                time = _START + frame * _STEP
+                writer.add_message(channel, time, data, time)
+        for name, record in (records or {}).items():
+            if isinstance(record, bytes):
+                writer.add_attachment(_START, _START, name, "application/octet-stream", record)
+            else:
+                writer.add_metadata(name, record)
+        writer.finish()
+    return path
+
+
+def _encoded(name, definition, messages):
+    """The ROS 2 writer can encode, but writes no metadata and no empty topic."""
+    file = io.BytesIO()
+    with Ros2Writer(file) as writer:
+        schema = writer.register_msgdef(name, definition)
+        for time, message in enumerate(messages):
+            writer.write_message("/any", schema, message, time)
+    file.seek(0)
+    return [message.data for _, _, message in make_reader(file).iter_messages()]
 
 
 def _foxglove_types():

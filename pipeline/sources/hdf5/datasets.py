@@ -1,17 +1,21 @@
 """The datasets under an HDF5 group, as parts of an episode."""
 
+import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import h5py
 import numpy as np
 
-from pipeline.findings import Finding, Unreadable, listed
-from pipeline.settings.schema import ChannelOrder, Orientation
-from pipeline.sources.episode import TASK
-from pipeline.sources.parts import MAX_NESTING, Parts, too_deep
+from pipeline.errors import raise_machine_fault
+from pipeline.findings import Finding, Unreadable
+from pipeline.settings.schema import Orientation
+from pipeline.sources.parts import MAX_NESTING, Parts, as_yaml, too_deep
 from pipeline.sources.pictures import decode_image, in_slices, is_image_file, is_picture
+from pipeline.sources.plain import MAX_VALUES, NotPlain, too_many_values
+
+_MOST_CONSTANTS = 32  # Enough for a pose or a calibration; more may be a slower sensor.
 
 
 def text_of(value: Any) -> str:
@@ -34,18 +38,49 @@ def members(group: h5py.Group, follow_links: bool) -> Iterator[tuple[str, Any]]:
         yield name, member
 
 
-def datasets_under(
-    group: h5py.Group, follow_links: bool, prefix: str = ""
-) -> dict[str, h5py.Dataset]:
+def members_under(group: h5py.Group, follow_links: bool, prefix: str = "") -> dict[str, Any]:
     if prefix.count("/") > MAX_NESTING:
         raise too_deep(prefix)
-    found: dict[str, h5py.Dataset] = {}
+    found = {}
     for name, member in members(group, follow_links):
+        found[prefix + name] = member
         if isinstance(member, h5py.Group):
-            found |= datasets_under(member, follow_links, f"{prefix}{name}/")
-        elif isinstance(member, h5py.Dataset):
-            found[prefix + name] = member
+            found |= members_under(member, follow_links, f"{prefix}{name}/")
     return found
+
+
+def datasets_of(found: Mapping[str, Any]) -> dict[str, h5py.Dataset]:
+    return {key: member for key, member in found.items() if isinstance(member, h5py.Dataset)}
+
+
+def add_attributes(parts: Parts, member: Any, prefix: str = "", but: Collection[str] = ()) -> None:
+    for name in member.attrs:
+        if name not in but:
+            read = functools.partial(_attribute, member, name)
+            parts.add_value(prefix + text_of(name), read)
+
+
+def add_inner_attributes(parts: Parts, found: Mapping[str, Any]) -> None:
+    for key, member in found.items():
+        if not parts.asked.drops(key):
+            add_attributes(parts, member, f"{key}@")
+
+
+def _attribute(member: Any, name: str) -> Any:
+    try:
+        return member.attrs[name]
+    except (OSError, TypeError) as error:
+        raise_machine_fault(error)
+        raise NotPlain("an attribute that cannot be decoded", True) from None
+
+
+def add_constant(parts: Parts, key: str, dataset: h5py.Dataset) -> None:
+    def read() -> Any:
+        if (dataset.size or 0) > MAX_VALUES:
+            raise too_many_values()
+        return dataset[0] if (dataset.shape or ())[:1] == (1,) else dataset[()]
+
+    parts.add_value(key, read)
 
 
 def frame_count(datasets: Mapping[str, h5py.Dataset], action_keys: Sequence[str]) -> int:
@@ -61,36 +96,49 @@ def add_datasets(
     datasets: Mapping[str, h5py.Dataset],
     essential: Sequence[str],
     orientation: Orientation = "as_stored",
-    encoded_order: ChannelOrder = "rgb",
+    swapped: Collection[str] = (),
 ) -> None:
-    """Another length is an error in a camera or an essential dataset; others are dropped."""
-    task_key = parts.recording.source.task_key
-    if task_key and task_key not in datasets:
-        problem = (
-            f"`task_key` needs {task_key}, which the episode lacks. It has {listed(datasets, 40)}."
-        )
-        raise Unreadable("key-missing", problem, "Correct `task_key`.")
+    """`swapped` names the cameras whose picture files have red and blue exchanged."""
+    source = parts.recording.source
     for key, dataset in datasets.items():
         shape = dataset.shape or ()
-        is_encoded = _holds_image_files(dataset)
+        is_encoded = holds_image_files(dataset)
         is_camera = is_encoded or is_picture(shape[1:], dataset.dtype, key)
-        if key == task_key:
-            texts = [text_of(value) for value in np.ravel(dataset[()])]
-            parts.add_texts(TASK, texts if len(texts) == parts.count else texts[:1] * parts.count)
-        elif shape[:1] != (parts.count,):
-            if not (is_camera or key in essential):
-                parts.leave_out(key, "which does not have one value per frame")
-            elif parts.is_wanted(key, is_camera):
-                problem = f"{key} has {shape[0] if shape else 0} frames, the episode {parts.count}."
-                raise Unreadable("length-mismatch", problem, "Exclude this episode.")
+        if not parts.is_wanted(key, is_camera):
+            continue
+        if shape[:1] != (parts.count,):
+            _add_other_length(parts, key, dataset, is_camera or key in essential)
         elif is_encoded:
-            if parts.is_wanted(key, as_camera=True):
-                parts.add_camera(key, _decoder(dataset), orientation, encoded_order)
-        elif h5py.check_string_dtype(dataset.dtype) and len(shape) == 1:
-            if parts.is_wanted(key):
-                _add_strings(parts, key, dataset)
-        elif _add_numbers(parts, key, dataset, orientation) and (is_camera or key in essential):
-            parts.findings += _unwritten(key, dataset, parts.recording.source.allow_missing_chunks)
+            parts.add_camera(
+                key, _decoder(dataset), orientation, "bgr" if key in swapped else "rgb"
+            )
+        elif dataset.size == parts.count and (
+            h5py.check_string_dtype(dataset.dtype) or key == source.task_key
+        ):
+            parts.add_texts(key, np.ravel(dataset[()]))
+        elif _add_numbers(parts, key, dataset, orientation):
+            unwritten = list(_unwritten(key, dataset, source.allow_missing_chunks))
+            if is_camera or key in essential or parts.asked.keeps(key):
+                parts.findings += unwritten
+            elif unwritten:
+                parts.notes.append(f"Parts of {key} were never written, and are read as zeros.")
+
+
+def _add_other_length(parts: Parts, key: str, dataset: h5py.Dataset, is_essential: bool) -> None:
+    rows = sum((dataset.shape or ())[:1])
+    if is_essential:
+        problem = f"{key} has {rows} frames, the episode {parts.count}."
+        raise Unreadable("length-mismatch", problem, "Exclude this episode.")
+    is_constant = rows <= 1 or (dataset.size <= _MOST_CONSTANTS and 2 * rows < parts.count)
+    if is_constant or key == parts.recording.source.task_key:
+        add_constant(parts, key, dataset)
+    elif parts.asked.keeps(key):
+        # This is the setting's fault only if it holds for every episode.
+        problem = f"`keep` needs {key}, which does not have one value per frame."
+        remedy = f"Exclude this episode, or set {as_yaml('drop', key)} and do not `keep` it."
+        raise Unreadable("key-missing", problem, remedy)
+    else:
+        parts.lose(key, "which does not have one value per frame")
 
 
 def _add_numbers(parts: Parts, key: str, dataset: h5py.Dataset, orientation: Orientation) -> bool:
@@ -104,14 +152,7 @@ def _add_numbers(parts: Parts, key: str, dataset: h5py.Dataset, orientation: Ori
     )
 
 
-def _add_strings(parts: Parts, key: str, dataset: h5py.Dataset) -> None:
-    try:
-        parts.add_texts(key, [value.decode() for value in dataset[()]])
-    except UnicodeDecodeError:
-        parts.leave_out(key, "which holds bytes that are no text")
-
-
-def _holds_image_files(dataset: h5py.Dataset) -> bool:
+def holds_image_files(dataset: h5py.Dataset) -> bool:
     is_padded = dataset.ndim == 2 and dataset.dtype == np.uint8
     if not (is_padded or (dataset.ndim == 1 and dataset.dtype.kind in "OSV")) or not dataset.size:
         return False

@@ -4,18 +4,20 @@ from pathlib import Path
 
 import h5py
 
+from pipeline.errors import raise_machine_fault
 from pipeline.findings import Unreadable, listed
 from pipeline.settings import Source
 from pipeline.sources.episode import Recording
-from pipeline.sources.hdf5.aloha import AlohaRecording
 from pipeline.sources.hdf5.datasets import members
 from pipeline.sources.hdf5.robomimic import RobomimicRecording
+from pipeline.sources.hdf5.single import SingleEpisode
 
 
 def open_recording(path: Path, source: Source) -> Recording:
     try:
         file = h5py.File(path, "r", locking=False)
     except OSError as error:
+        raise_machine_fault(error)
         code = "file-truncated" if "truncated" in str(error) else "unreadable"
         remedy = "Copy it again; if its recorder was killed, remove it."
         raise Unreadable(code, f"The HDF5 file cannot be opened: {error}.", remedy) from None
@@ -24,7 +26,7 @@ def open_recording(path: Path, source: Source) -> Recording:
         if isinstance(top.get("data"), h5py.Group):
             return RobomimicRecording(path, source, file)
         if "observations" in top or "action" in top or source.action:
-            return AlohaRecording(path, source, file)
+            return SingleEpisode(path, source, file)
         raise Unreadable(
             "unsupported-format" if top else "empty-recording",
             f"The file has neither robomimic's data group nor ALOHA's keys. It has: {listed(top)}.",

@@ -10,15 +10,23 @@ import h5py
 
 from pipeline.findings import Finding, Unreadable, listed
 from pipeline.settings.schema import Orientation, Source
+from pipeline.sources.asked import refuse_idle_settings
+from pipeline.sources.columns import to_column
 from pipeline.sources.episode import Episode, Recording
+from pipeline.sources.hdf5 import recorders
 from pipeline.sources.hdf5.datasets import (
+    add_attributes,
+    add_constant,
     add_datasets,
-    datasets_under,
+    add_inner_attributes,
+    datasets_of,
     frame_count,
     members,
+    members_under,
     text_of,
 )
-from pipeline.sources.parts import Parts, first_present
+from pipeline.sources.parts import Parts, as_yaml, first_present
+from pipeline.sources.success import outcome_named
 
 _ARMS = [
     [f"obs/robot{n}_{part}" for part in ("eef_pos", "eef_quat", "gripper_qpos")] for n in (0, 1)
@@ -30,14 +38,11 @@ _STATES = (
     ["obs/eef_pos", "obs/eef_quat", "obs/gripper_pos"],
     ["obs/state"],
     ["obs/joint_pos"],
-    ["states/articulation/robot/joint_position"],
 )
+_ISAAC_JOINTS = f"{recorders.BEFORE_ACTION}articulation/robot/joint_position"
 _ACTIONS = (["actions"], ["action"], ["joint_velocities", "gripper_actuations"])
-_NOT_BY_DEFAULT = {
-    "next_obs": "which repeats obs one frame later",
-    "states": "the simulator's own state; `keep` carries it",
-    "initial_state": "the simulator's own state",
-}
+_SIMULATOR = "the simulator's own state; `keep` carries it"
+_ABOUT_THE_FILE = ("env_args", "env_info", "problem_info", "total", "num_demos")
 
 
 class RobomimicRecording(Recording):
@@ -45,28 +50,53 @@ class RobomimicRecording(Recording):
         super().__init__(path, source)
         self.file = file
         data = file["data"]
-        groups = [
-            name
-            for name, member in members(data, source.follow_links)
-            if isinstance(member, h5py.Group)
-        ]
-        numbered = [
-            (int(m[1]), name) for name in groups if (m := re.fullmatch(r"\D*(\d{1,9})", name))
-        ]
-        self.demos = [name for _, name in sorted(numbered)]
-        self.numbers = sorted(number for number, _ in numbered)
-        if len(set(self.numbers)) < len(groups):  # Named freely: number them in order.
-            self.demos, self.numbers = groups, range(len(groups))
+        inside = dict(members(data, source.follow_links))
+        groups = [name for name, member in inside.items() if isinstance(member, h5py.Group)]
+        self._beside = {
+            f"data/{name}": inside[name] for name in sorted(inside.keys() - set(groups))
+        }
+        self._beside |= {k: m for k, m in members(file, source.follow_links) if k != "data"}
+        self.masks = self._take_masks()
+        self._members = {name: set(demos) for name, demos in self.masks.items()}
+        self._all_demos = set(groups)
+        refuse_idle_settings(source, followed=["splits"] if self.masks else [])
+        self._number(groups)
         self.metadata = self._json_attribute("env_args") or self._json_attribute("env_info")
         problem_info = self._json_attribute("problem_info")
         self.instruction = "".join(problem_info.get("language_instruction", "")).strip('"') or None
-        self._is_libero = bool(problem_info) or any(
-            "obs/agentview_rgb" in data[d] for d in self.demos[:1]
-        )
+        first = data[self.demos[0]] if self.demos else data
+        self._is_libero = recorders.is_libero(data, first)
+        self._is_isaac_lab = recorders.is_isaac_lab(self.metadata, first)
         self.format = "LIBERO HDF5" if self._is_libero else "robomimic HDF5"
-        masks = dict(members(file, source.follow_links)).get("mask")
-        stored = members(masks, source.follow_links) if isinstance(masks, h5py.Group) else ()
-        self.masks = {name: [text_of(demo) for demo in mask[()]] for name, mask in stored}
+
+    def _take_masks(self) -> dict[str, list[str]]:
+        """What is no list of demo names stays among the things beside the demos."""
+        masks = {}
+        if isinstance(self._beside.get("mask"), h5py.Group):
+            for name, mask in members(self._beside.pop("mask"), self.source.follow_links):
+                is_list = isinstance(mask, h5py.Dataset) and mask.ndim == 1
+                if is_list and (h5py.check_string_dtype(mask.dtype) or not mask.size):
+                    masks[name] = [text_of(demo) for demo in mask[()]]
+                else:
+                    self._beside[f"mask/{name}"] = mask
+        return masks
+
+    def _number(self, groups: Sequence[str]) -> None:
+        numbered = sorted(
+            (int(m[1]), name) for name in groups if (m := re.fullmatch(r"\D*(\d{1,9})", name))
+        )
+        if len(dict(numbered)) < len(groups):  # Named freely: number them in order.
+            numbered, self.numbers_are_places = list(enumerate(groups)), True
+        if splits := self.source.splits:
+            if unknown := set(splits) - self.masks.keys():
+                problem = (
+                    f"`splits` names {listed(sorted(unknown))}; the masks are {listed(self.masks)}."
+                )
+                raise Unreadable("setting-wrong", problem, "Correct `splits`.")
+            chosen = {demo for split in splits for demo in self.masks[split]}
+            numbered = [(number, name) for number, name in numbered if name in chosen]
+        self.numbers = [number for number, _ in numbered]
+        self.demos = [name for _, name in numbered]
 
     def close(self) -> None:
         self.file.close()
@@ -80,8 +110,8 @@ class RobomimicRecording(Recording):
         return value if isinstance(value, dict) else {}
 
     def inspect(self) -> Iterator[Finding]:
-        for name, demos in self.masks.items():
-            if absent := sorted(set(demos) - set(self.demos)):
+        for name, demos in self._members.items():
+            if absent := sorted(demos - self._all_demos):
                 problem = f"The mask {name} lists {listed(absent)}, which the file lacks."
                 yield Finding(
                     "metadata-differs", problem, "None needed if they were removed on purpose."
@@ -90,70 +120,132 @@ class RobomimicRecording(Recording):
     def read(self, position: int) -> Episode:
         name = self.demos[position]
         demo = self.file["data"][name]
-        datasets = datasets_under(demo, self.source.follow_links)
+        found = members_under(demo, self.source.follow_links)
+        datasets = datasets_of(found)
         action_keys = self.source.action or first_present(_ACTIONS, datasets) or _ACTIONS[0]
         parts = Parts(self, frame_count(datasets, action_keys))
         state_keys = self._state_keys(datasets, parts)
-        essential = [*action_keys, *state_keys, *self.source.named_keys]
-        for key in list(datasets):
-            top = key.split("/")[0]
-            if top in _NOT_BY_DEFAULT and key not in essential:
-                del datasets[key]
-                parts.leave_out(top, _NOT_BY_DEFAULT[top])
-                parts.unread.append(key)
-        essential += [key for key in datasets if key.startswith("obs/")]
-        add_datasets(parts, datasets, essential, self._orientation(parts))
+        essential = [*action_keys, *state_keys]
+        carried = {
+            key: dataset
+            for key, dataset in datasets.items()
+            if key in essential or parts.asked.wants(key) or self._is_usual(key, datasets, parts)
+        }
+        essential += [key for key in carried if key.startswith("obs/")]
+        add_datasets(parts, carried, essential, self._orientation(demo, parts))
+        add_attributes(parts, demo)
+        add_inner_attributes(parts, found)
+        if self.numbers_are_places:
+            parts.metadata.setdefault("demo", name)
+        splits = [mask for mask, demos in self._members.items() if name in demos]
+        success = self._success(parts, splits)
+        self._add_the_rest_of_the_file(parts)
         if int(demo.attrs.get("num_samples", parts.count)) != parts.count:
             problem = (
                 f"num_samples is {demo.attrs['num_samples']}, but there are {parts.count} actions."
             )
             parts.findings.append(Finding("length-mismatch", problem, "Exclude this episode."))
-        rate = (self.metadata.get("env_kwargs") or self.metadata).get("control_freq")
         return parts.episode(
             self._task(demo, parts),
-            fps=float(rate) if rate and rate > 0 else None,
+            fps=recorders.rate_of(self.metadata),
             state_keys=state_keys,
             action_keys=action_keys,
-            splits=[mask for mask, demos in self.masks.items() if name in demos],
+            splits=splits,
+            success=success,
         )
 
+    def _is_usual(self, key: str, datasets: dict[str, h5py.Dataset], parts: Parts) -> bool:
+        """Say whether a key is carried unasked, and account for it if not."""
+        top = key.split("/")[0]
+        carries_it = f"{as_yaml('keep', key)} carries it."
+        if top in ("states", "initial_state"):
+            parts.leave_out(key, _SIMULATOR, top)
+        elif top == "next_obs" and key.removeprefix("next_") in datasets:
+            parts.leave_out(key, "which repeats obs one frame later; `keep` carries it", top)
+        elif top == "next_obs":
+            parts.lose(key, "which obs lacks", carries_it)
+        elif self._is_libero and key in ("obs/agentview_depth", "obs/eye_in_hand_depth"):
+            why = "which LIBERO stores as the renderer's 0..1, not in metres"
+            parts.lose(key, why, carries_it, as_camera=True)
+        else:
+            return True
+        return False
+
+    def _add_the_rest_of_the_file(self, parts: Parts) -> None:
+        data = self.file["data"]
+        if described := [name for name in _ABOUT_THE_FILE if name in data.attrs]:
+            parts.notes.append(f"{listed(described)}: attributes of the file, not carried.")
+        add_attributes(parts, data, "data@", but=_ABOUT_THE_FILE)
+        add_attributes(parts, self.file, "@")
+        for key, member in self._beside.items():
+            if isinstance(member, h5py.Dataset) and not member.shape:
+                add_constant(parts, key, member)
+            elif key.split("/")[0] == "mask":
+                parts.lose(key, "which is no list of demo names")
+            elif isinstance(member, h5py.Dataset | h5py.Group) and len(member):
+                parts.lose(key, "which belongs to no demo")
+            else:
+                add_attributes(parts, member, f"{key}@")
+        if left_out := len(self._all_demos) - len(self.demos):
+            parts.notes.append(f"Left out {left_out} demos, as `splits` says.")
+
+    def _success(self, parts: Parts, splits: Sequence[str]) -> bool | None:
+        claims = {parts.stated_success(), *map(outcome_named, splits)} - {None}
+        return all(claims) if claims else None
+
     def _state_keys(self, datasets: dict[str, h5py.Dataset], parts: Parts) -> Sequence[str]:
-        if self.source.state is not None:
-            return self.source.state
+        keys = self.source.state
+        if keys is None:
+            keys = tuple(self._usual_state_keys(datasets, parts))
+        for key in keys:
+            if key.startswith(recorders.BEFORE_ACTION):
+                if (values := recorders.states_before(datasets, key, parts.count)) is not None:
+                    parts.columns[key] = to_column(values)
+                    parts.notes.append(f"{key} is initial_state, then states one frame later.")
+            elif self._is_isaac_lab and key.startswith("states/"):
+                before = as_yaml("state", recorders.BEFORE_ACTION + key.removeprefix("states/"))
+                parts.notes.append(f"{key} is recorded after the action; {before} comes before it.")
+        return keys
+
+    def _usual_state_keys(self, datasets: dict[str, h5py.Dataset], parts: Parts) -> Sequence[str]:
         if keys := first_present(_STATES, datasets):
             return keys
-        if "states" in datasets and not any(key.startswith("obs/") for key in datasets):
+        if "obs" in datasets and datasets["obs"].ndim == 2:
+            return ["obs"]
+        if self._is_isaac_lab:
+            if recorders.states_before(datasets, _ISAAC_JOINTS, parts.count) is not None:
+                return [_ISAAC_JOINTS]
+        # robosuite's own layout: a flat `states`, taken before each action, and no observations.
+        elif "states" in datasets and not any(key.split("/")[0] == "obs" for key in datasets):
             parts.notes.append(
-                "There is no obs, so the simulator's state stands in for the robot's."
+                "There is no obs, so the simulator's state stands in for the robot's. "
+                "In robosuite's files its first value is the simulator's time."
             )
             return ["states"]
         parts.notes.append("No usual state keys were found; name some with `state`.")
         return []
 
-    def _orientation(self, parts: Parts) -> Orientation:
-        convention = self.file["data"].attrs.get("macros_image_convention")
-        if convention is None and self._is_libero and self.source.orientation is None:
-            parts.notes.append(
-                "The file does not say how its pictures lie; LIBERO's way is assumed."
-            )
-            return "flip_vertical"
-        return (
-            "flip_vertical" if self._is_libero and text_of(convention) == "opengl" else "as_stored"
-        )
+    def _orientation(self, demo: h5py.Group, parts: Parts) -> Orientation:
+        if not self._is_libero:
+            return "as_stored"
+        if "macros_image_convention" in self.file["data"].attrs:
+            parts.notes.append("Row t holds the observation after action t, as LIBERO records it.")
+        return recorders.libero_orientation(self.file["data"], demo, parts)
 
     def _task(self, demo: h5py.Group, parts: Parts) -> str | None:
-        if self.source.task is not None or self.source.task_key or self.instruction:
+        is_stated = self.source.task is not None or self.source.task_key or "task" in parts.columns
+        if is_stated or self.instruction:
             return self.instruction
         if "ep_meta" in demo.attrs and (
             text := json.loads(text_of(demo.attrs["ep_meta"])).get("lang")
         ):
             return str(text)
         if self._is_libero:
-            parts.notes.append("The file stores no task, so its name is taken as the task.")
+            parts.notes.append("The file's name is taken as the task; `task_key` names a text.")
             return re.sub(r"^[A-Z_]+SCENE\d+_|_demo$", "", self.path.stem).replace("_", " ")
         name = self.metadata.get("env_name") or self.file["data"].attrs.get("env")
         if name:
             parts.notes.append(
-                "The file stores no task, so the environment's name is taken as the task."
+                "The environment's name is taken as the task; `task_key` names a text."
             )
         return text_of(name) if name else None

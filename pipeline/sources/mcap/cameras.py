@@ -6,7 +6,9 @@ from typing import Any
 import av
 import numpy as np
 
+from pipeline.errors import raise_machine_fault
 from pipeline.findings import Unreadable
+from pipeline.settings.schema import ChannelOrder
 from pipeline.sources.mcap.log import Entry, Log
 from pipeline.sources.pictures import decode_image
 from pipeline.video.convert import convert
@@ -74,7 +76,8 @@ def _video_frames(entries: Iterable[Entry]) -> Iterator[av.VideoFrame]:
         packet.pts = number
         try:
             frames = decoder.decode(packet) if data else []
-        except av.FFmpegError:
+        except av.FFmpegError as error:
+            raise_machine_fault(error)
             if has_started:
                 raise
             continue  # Before the first key frame.
@@ -82,6 +85,11 @@ def _video_frames(entries: Iterable[Entry]) -> Iterator[av.VideoFrame]:
         yield from frames
     if decoder is not None:
         yield from decoder.decode(None)
+
+
+def channel_order(entry: Entry) -> ChannelOrder:
+    """ROS names the order that OpenCV's encoder was given, and OpenCV takes it for BGR."""
+    return "bgr" if "compressed rgb" in str(getattr(entry.content, "format", "")) else "rgb"
 
 
 def first_decodable(log: Log, topic: str) -> int:

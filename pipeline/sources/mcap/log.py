@@ -1,5 +1,6 @@
 """Messages of one recording, which may be split over several MCAP files."""
 
+import itertools
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,7 @@ from mcap_protobuf.decoder import DecoderFactory as ProtobufDecoders
 from mcap_ros2.decoder import DecoderFactory as Ros2Decoders
 
 from pipeline.findings import Unreadable
+from pipeline.sources.mcap.messages import stamp_of
 
 _MAGIC = b"\x89MCAP0\r\n"
 
@@ -29,12 +31,8 @@ class Entry:
 
     def time(self, clock: str) -> int:
         """Nanoseconds. A message with no clock of its own goes by its publish time."""
-        if clock == "message":
-            header = getattr(self.content, "header", None)
-            stamp = getattr(header, "stamp", None) or getattr(self.content, "timestamp", None)
-            for whole, part in (("sec", "nanosec"), ("seconds", "nanos")):
-                if hasattr(stamp, part):
-                    return int(getattr(stamp, whole) * 10**9 + getattr(stamp, part))
+        if clock == "message" and (stamp := stamp_of(self.content)) is not None:
+            return stamp
         return self.message.log_time if clock == "log_time" else self.message.publish_time
 
 
@@ -43,6 +41,8 @@ class Log:
         self._files = files
         self.types: dict[str, str] = {}  # The last part of each topic's schema name.
         self.metadata: dict[str, dict[str, str]] = {}
+        self.attachments: list[str] = []
+        self.spoken: set[str] = set()  # The topics that have messages, or may have.
         for path in files:
             with path.open("rb") as file:
                 file.seek(max(0, path.stat().st_size - len(_MAGIC)))
@@ -62,11 +62,21 @@ class Log:
         else:
             seen = reader.iter_messages(log_time_order=False)
             channels = list({channel.id: (schema, channel) for schema, channel, _ in seen}.values())
+        counts = summary.statistics.channel_message_counts if summary and summary.statistics else {}
         for schema, channel in channels:
+            if not counts or counts.get(channel.id):
+                self.spoken.add(channel.topic)
             self.types[channel.topic] = (
                 schema.name.replace(".", "/").split("/")[-1] if schema else ""
             )
-        self.metadata |= {record.name: record.metadata for record in reader.iter_metadata()}
+        for record in reader.iter_metadata():
+            self.metadata.setdefault(record.name, {}).update(record.metadata)
+        attachments = summary.attachment_indexes if summary else reader.iter_attachments()
+        self.attachments += [attachment.name for attachment in attachments]
+
+    def has_own_clock(self, topic: str) -> bool:
+        """Many publishers leave every stamp at zero. A simulator's only starts there."""
+        return any(stamp_of(entry.content) for entry in itertools.islice(self.entries([topic]), 10))
 
     def entries(self, topics: Collection[str]) -> Iterator[Entry]:
         for path in self._files:

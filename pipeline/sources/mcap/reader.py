@@ -5,20 +5,24 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from pipeline.findings import Unreadable, listed
-from pipeline.settings import Source
+from pipeline.settings.schema import ChannelOrder, Source
+from pipeline.sources.asked import Asked, refuse_idle_settings
 from pipeline.sources.columns import to_column
-from pipeline.sources.episode import TASK, TIMESTAMP, Episode, Recording
-from pipeline.sources.files import visible
+from pipeline.sources.episode import TIMESTAMP, Episode, Recording
+from pipeline.sources.mcap import topics
 from pipeline.sources.mcap.align import align, latest
-from pipeline.sources.mcap.cameras import CAMERA_TYPES, first_decodable, pictures
+from pipeline.sources.mcap.bag import open_bag
+from pipeline.sources.mcap.cameras import CAMERA_TYPES, channel_order, first_decodable, pictures
 from pipeline.sources.mcap.log import Log
-from pipeline.sources.mcap.values import VALUE_TYPES, Signal
-from pipeline.sources.parts import Parts
-from pipeline.sources.selection import is_dropped
+from pipeline.sources.mcap.messages import Label
+from pipeline.sources.mcap.values import Signal
+from pipeline.sources.parts import Parts, as_yaml
+from pipeline.sources.success import outcome_named
 from pipeline.video.index import Ints
 
 _FILLER_WORDS = ("camera", "image_raw", "image", "compressed", "video", "color", "rgb")
@@ -32,7 +36,15 @@ def open_recording(path: Path, source: Source) -> Recording:
 class _Heard:
     cameras: dict[str, list[int]]
     signals: list[Signal]
-    tasks: list[tuple[int, str]] = field(default_factory=list)
+    task: Signal | None
+    flags: dict[str, Any]  # The last word of each topic that tells of success.
+    orders: dict[str, ChannelOrder] = field(default_factory=dict)
+    unstamped: list[str] = field(default_factory=list)
+
+    @property
+    def topics(self) -> list[str]:
+        signals = [*self.signals, self.task] if self.task else self.signals
+        return list(dict.fromkeys([*self.cameras, *(s.topic for s in signals), *self.flags]))
 
 
 class McapRecording(Recording):
@@ -40,7 +52,10 @@ class McapRecording(Recording):
 
     def __init__(self, path: Path, source: Source) -> None:
         super().__init__(path, source)
-        self._log = Log(visible(path.glob("*.mcap")) if path.is_dir() else [path])
+        refuse_idle_settings(source, followed=("clock", "max_staleness"))
+        self._bag = open_bag(path)
+        self._log = Log(self._bag.files)
+        self._asked = Asked(self, has_groups=False)
         number = re.fullmatch(r"episode_?(\d{1,9})", path.stem)
         self.numbered = number is not None
         self.numbers = [int(number[1]) if number else 0] if self._log.types else []
@@ -61,35 +76,15 @@ class McapRecording(Recording):
     def _camera_topics(self) -> list[str]:
         return sorted(topic for topic, kind in self._log.types.items() if kind in CAMERA_TYPES)
 
-    def _value_keys(self, setting: str, given: Sequence[str] | None, hint: str) -> Sequence[str]:
-        if given is not None:
-            return given
-        topics = [
-            t for t, kind in self._log.types.items() if kind in VALUE_TYPES and re.search(hint, t)
-        ]
-        if len(topics) > 1 or (not topics and setting == "action"):
-            problem = f"The log does not say which topic is the {setting}. It has {self._topics}."
-            raise Unreadable("setting-needed", problem, f"Name the topics with `{setting}`.")
-        return topics
-
-    @property
-    def _topics(self) -> str:
-        return listed((f"{topic} ({kind})" for topic, kind in sorted(self._log.types.items())), 40)
-
     def read(self, position: int) -> Episode:
         source, log = self.source, self._log
-        state_keys = self._value_keys("state", source.state, "state")
-        action_keys = self._value_keys("action", source.action, "cmd|command|action")
-        cameras = self._camera_topics if source.cameras is None else list(source.cameras.values())
-        cameras = [
-            topic for topic in cameras if not is_dropped(source, topic, self.camera_name(topic))
-        ]
-        signals = [Signal(key) for key in dict.fromkeys([*state_keys, *action_keys, *source.keep])]
-        task_topic = (
-            (source.task_key or "/task") if (source.task_key or "/task") in log.types else None
-        )
-        heard = self._listen(cameras, signals, task_topic)
-        skipped = {topic: first_decodable(log, topic) for topic in cameras}
+        usable = {t: k for t, k in log.types.items() if t in log.spoken and not self._drops(t)}
+        action_keys = topics.action_topics(usable) if source.action is None else source.action
+        is_stated = source.state is not None
+        state_keys = source.state or (() if is_stated else topics.state_topics(usable, action_keys))
+        heard = self._listen(self._plan([*state_keys, *action_keys]))
+        signals = [signal for signal in heard.signals if signal.series]
+        skipped = {topic: first_decodable(log, topic) for topic in heard.cameras}
         camera_times = {t: _ascending(t, times[skipped[t] :]) for t, times in heard.cameras.items()}
         series = {(s.key, name): one for s in signals for name, one in s.series.items()}
         orders = {at: np.argsort(one.times, kind="stable") for at, one in series.items()}
@@ -98,31 +93,142 @@ class McapRecording(Recording):
         }
         causal = {f"{key}[{name}]" for key, name in series if key not in action_keys}
         aligned = align(camera_times | signal_times, causal, source.fps, source.max_staleness)
-        parts = Parts(self, len(aligned.times), findings=aligned.findings)
+        parts = Parts(self, len(aligned.times), has_groups=False, findings=aligned.findings)
+        state_order = list(dict.fromkeys(name for key, name in series if key in state_keys))
         names = {}
         for signal in signals:
-            joints = _joint_order(signal, signals[0])
+            joints = _joint_order(signal, state_order)
             rows = [orders[signal.key, j][aligned.picks[f"{signal.key}[{j}]"]] for j in joints]
             values = [
                 np.array(signal.series[j].values)[at] for j, at in zip(joints, rows, strict=True)
             ]
             parts.columns[signal.key] = to_column(np.column_stack(values))
-            if all(isinstance(joint, str) for joint in joints):
+            if signal.joints.issuperset(joints):
                 names[signal.key] = [str(joint) for joint in joints]
-        for topic in cameras:
+            _describe_fields(parts, signal, heard.signals)
+        for topic in heard.cameras:
             picks = (aligned.picks[topic] + skipped[topic]).tolist()
-            parts.add_camera(topic, functools.partial(pictures, log, topic, picks))
+            read = functools.partial(pictures, log, topic, picks)
+            parts.add_camera(topic, read, channel_order=heard.orders[topic])
             if log.types[topic] == "CompressedVideo":
                 parts.notes.append(f"{topic} is re-encoded, because it is put on a fixed rate.")
-        for topic in sorted(log.types.keys() - {*cameras, task_topic, *(s.topic for s in signals)}):
-            parts.leave_out(topic, "a topic that the settings do not use")
-            parts.unread.append(self.camera_name(topic))
         self._describe_clock(parts, next(iter({**camera_times, **signal_times}.items())))
-        if heard.tasks:
-            times, texts = zip(*sorted(heard.tasks), strict=True)
-            parts.add_texts(TASK, [texts[at] for at in latest(np.array(times), aligned.times)])
-        task = None if heard.tasks else self._stated_task()
+        if heard.unstamped:
+            parts.notes.append(f"{listed(heard.unstamped)}: no stamps, so timed by publish_time.")
+        self._add_texts(parts, heard, aligned.times)
+        self._add_the_rest(parts, heard)
+        task = next((r["task"] for r in self._records.values() if "task" in r), None)
         return parts.episode(task, state_keys=state_keys, action_keys=action_keys, names=names)
+
+    @property
+    def _records(self) -> dict[str, dict[str, Any]]:
+        return self._log.metadata | {"custom_data": self._bag.custom_data}
+
+    def _drops(self, topic: str) -> bool:
+        return self._asked.drops(topic, self._log.types.get(topic) in CAMERA_TYPES)
+
+    def _kept_keys(self) -> list[str]:
+        """`keep` may name a field, a topic, or the start of the topics below it."""
+        keep, types = self.source.keep, self._log.types
+        starts = tuple(f"{key.rstrip('/')}/" for key in keep if key not in types)
+        kept = [t for t in sorted(types) if self._asked.keeps(t) or t.startswith(starts)]
+        kept = [t for t in kept if types[t] not in CAMERA_TYPES and not self._drops(t)]
+        return [*kept, *(key for key in keep if ":" in key)]
+
+    def _plan(self, vector_keys: Sequence[str]) -> _Heard:
+        source, log = self.source, self._log
+        cameras = self._camera_topics if source.cameras is None else source.cameras.values()
+        signals = [
+            Signal(key, may_be_text=key not in vector_keys)
+            for key in dict.fromkeys([*vector_keys, *self._kept_keys()])
+        ]
+        task = Signal(source.task_key or "/task", may_be_text=True)
+        has_task = task.topic in log.types and (source.task_key or not self._drops(task.topic))
+        flags = [
+            topic
+            for topic, kind in log.types.items()
+            if kind == "Bool" and outcome_named(topic.split("/")[-1]) is not None
+        ]
+        return _Heard(
+            {topic: [] for topic in cameras if not self._drops(topic)},
+            signals,
+            task if has_task else None,
+            {topic: None for topic in flags if not self._drops(topic)},
+        )
+
+    def _listen(self, heard: _Heard) -> _Heard:
+        log, clock = self._log, self.source.clock
+        for topic in heard.topics:
+            if topic not in log.types:
+                has = topics.described(log.types)
+                problem = f"`{topic}` is no topic of this recording. It has {has}."
+                raise Unreadable(
+                    "key-missing", problem, "Correct the topic, or exclude the recording."
+                )
+        if clock == "message":
+            heard.unstamped = [topic for topic in heard.topics if not log.has_own_clock(topic)]
+        listeners = [*heard.signals, heard.task] if heard.task else heard.signals
+        for entry in log.entries(heard.topics):
+            time = entry.time("publish_time" if entry.topic in heard.unstamped else clock)
+            if entry.topic in heard.cameras:
+                heard.cameras[entry.topic].append(time)
+                if entry.topic not in heard.orders:
+                    heard.orders[entry.topic] = channel_order(entry)
+            if entry.topic in heard.flags:
+                heard.flags[entry.topic] = entry.content.data
+            for signal in listeners:
+                if signal.topic == entry.topic:
+                    signal.add(time, entry.message.publish_time, entry.content)
+        if silent := [topic for topic, times in heard.cameras.items() if not times]:
+            problem = f"Nothing was recorded on {listed(silent)}."
+            raise Unreadable("key-missing", problem, "Exclude the recording, or `drop` the topic.")
+        for signal in heard.signals:
+            if not (signal.series or signal.texts):
+                others = [n for n in signal.reading.passed_over if n not in ("header", "layout")]
+                problem = f"`{signal.key}` holds no numbers. Other fields: {listed(others)}."
+                remedy = f"Exclude the recording, or name a field, as in {signal.topic}:field."
+                raise Unreadable("key-missing", problem, remedy)
+        return heard
+
+    def _add_texts(self, parts: Parts, heard: _Heard, times: Ints) -> None:
+        for signal in heard.signals:
+            if signal.texts:
+                parts.add_texts(signal.key, _latest_texts([(-1, ""), *signal.texts], times))
+        if heard.task and heard.task.texts:
+            parts.tasks = _latest_texts(heard.task.texts, times)
+
+    def _add_the_rest(self, parts: Parts, heard: _Heard) -> None:
+        log = self._log
+        used = set(heard.topics) - {heard.task.topic if heard.task and not parts.tasks else None}
+        for topic in sorted(log.types.keys() - used):
+            if not parts.is_wanted(topic, as_camera=log.types[topic] in CAMERA_TYPES):
+                continue
+            if topic not in log.spoken:
+                parts.leave_out(topic, "which has no messages")
+            elif topics.is_bookkeeping(topic, log.types[topic]):
+                parts.leave_out(topic, "a topic about the robot's set-up or the recording")
+            else:
+                remedy = f"Name it in `state` or `action`, or set {as_yaml('keep', topic)}."
+                parts.lose(topic, "a topic that the settings do not use", remedy)
+        # These are no columns, yet the settings that name them are right.
+        starts = [f"{topic}/" for topic in used]
+        parts.unread += [
+            key
+            for key in self.source.keep
+            if key not in parts.columns and any(s.startswith(f"{key.rstrip('/')}/") for s in starts)
+        ]
+        for name in log.attachments:
+            parts.lose(f"attachments/{name}", "a file attached to the log")
+        for topic, flag in heard.flags.items():
+            parts.add_attribute(topic, flag, topic.strip("/"))
+        for name, record in self._records.items():
+            for key, text in record.items():
+                if name == "rosbag2":
+                    parts.leave_out(f"{name}/{key}", "the bag's own index")
+                    continue
+                if key == self.source.task_key and parts.tasks is None:
+                    parts.tasks = [text] * parts.count
+                parts.add_attribute(f"{name}/{key}", text)
 
     def _describe_clock(self, parts: Parts, leader: tuple[str, Ints]) -> None:
         name, times = leader
@@ -139,46 +245,27 @@ class McapRecording(Recording):
                 else f"{name} runs at about {rate:.0f} Hz."
             )
 
-    def _listen(self, cameras: list[str], signals: list[Signal], task_topic: str | None) -> _Heard:
-        heard = _Heard({topic: [] for topic in cameras}, signals)
-        for topic in (*cameras, *(signal.topic for signal in signals)):
-            if topic not in self._log.types:
-                problem = f"`{topic}` is no topic of this recording. It has {self._topics}."
-                raise Unreadable(
-                    "key-missing", problem, "Correct the topic, or exclude the recording."
-                )
-        for entry in self._log.entries({*cameras, *(s.topic for s in signals), task_topic or ""}):
-            time = entry.time(self.source.clock)
-            if entry.topic in heard.cameras:
-                heard.cameras[entry.topic].append(time)
-            if entry.topic == task_topic:
-                heard.tasks.append((time, str(entry.content.data)))
-            for signal in signals:
-                if signal.topic == entry.topic:
-                    signal.add(time, entry.content)
-        silent = [t for t, times in heard.cameras.items() if not times] + [
-            s.key for s in signals if not s.series
-        ]
-        if silent:
-            problem = f"Nothing was recorded on {listed(silent)}."
-            raise Unreadable(
-                "key-missing", problem, "Exclude the recording, or choose other topics."
-            )
-        return heard
 
-    def _stated_task(self) -> str | None:
-        """`task_key` may name a key of a metadata record, as `key` or `record/key`."""
-        wanted = self.source.task_key or "task"
-        for name, record in self._log.metadata.items():
-            for key, text in record.items():
-                if wanted in (key, f"{name}/{key}"):
-                    return text
-        if self.source.task_key:
-            problem = (
-                f"`task_key` needs {wanted}, which is no topic with messages and no metadata key."
-            )
-            raise Unreadable("key-missing", problem, "Correct `task_key`.")
-        return None
+def _describe_fields(parts: Parts, signal: Signal, signals: Sequence[Signal]) -> None:
+    reading = signal.reading
+    if signal.has_plans:
+        parts.notes.append(
+            f"Each later point of a trajectory on {signal.topic} counts from its own time, "
+            "unless another trajectory has come by then."
+        )
+    read_apart = {s.path[0] for s in signals if s.topic == signal.topic and s.path}
+    if others := [name for name in reading.passed_over if name not in read_apart]:
+        parts.notes.append(f"{signal.key} gives {listed(reading.taken)}, not {listed(others)}.")
+    for name in others:
+        key = f"{signal.key}{'.' if signal.path else ':'}{name}"
+        if name in reading.lost:
+            remedy = f"Name it in `state` or `action`, or set {as_yaml('keep', key)}."
+            parts.lose(key, "a field beside the one that is read", remedy)
+
+
+def _latest_texts(texts: Sequence[tuple[int, str]], times: Ints) -> list[str]:
+    ordered = sorted(texts, key=lambda timed: timed[0])
+    return [ordered[at][1] for at in latest(np.array([time for time, _ in ordered]), times)]
 
 
 def _ascending(topic: str, times: list[int]) -> Ints:
@@ -191,9 +278,8 @@ def _ascending(topic: str, times: list[int]) -> Ints:
     return ordered
 
 
-def _joint_order(signal: Signal, first: Signal) -> list[str | int]:
+def _joint_order(signal: Signal, state_order: list[Label]) -> list[Label]:
     """Commands follow the state's order of joints, where both name the same ones."""
-    order = list(first.series)
-    if set(signal.series) <= set(order):
-        return sorted(signal.series, key=order.index)
+    if signal.joints and set(signal.series) <= set(state_order):
+        return sorted(signal.series, key=state_order.index)
     return list(signal.series)

@@ -1,26 +1,28 @@
-"""Numbers out of messages. Joints are matched by name, whatever order they come in."""
+"""A topic's values over time. Joints are matched by name, whatever order they come in."""
 
+import contextlib
+import functools
 from array import array
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from pipeline.findings import Unreadable, listed
-
-VALUE_TYPES = (
-    "JointState",
-    "JointStates",
-    "Float64MultiArray",
-    "Float32MultiArray",
-    "Float64",
-    "Float32",
-)
+from pipeline.sources.columns import MAX_VALUES_PER_FRAME
+from pipeline.sources.mcap.messages import Label, Reading, fields_of, samples
 
 
 @dataclass
 class Series:
     times: "array[int]" = field(default_factory=lambda: array("q"))
     values: "array[float]" = field(default_factory=lambda: array("d"))
+    planned: int = 0  # So many at the end are later points of the last trajectory.
+
+    def cancel_from(self, time: int) -> None:
+        while self.planned and self.times[-1] >= time:
+            self.times.pop()
+            self.values.pop()
+            self.planned -= 1
+        self.planned = 0
 
 
 @dataclass
@@ -29,62 +31,67 @@ class Signal:
     publishers may share a topic."""
 
     key: str
-    series: dict[str | int, Series] = field(default_factory=dict)
+    may_be_text: bool = False
+    series: dict[Label, Series] = field(default_factory=dict)
+    texts: list[tuple[int, str]] = field(default_factory=list)
+    reading: Reading = field(default_factory=Reading)
+    joints: set[Label] = field(default_factory=set)  # The labels that the messages gave.
+    has_plans: bool = False
+    _width: int | None = None
 
     @property
     def topic(self) -> str:
         return self.key.partition(":")[0]
 
-    def add(self, time: int, content: Any) -> None:
+    @functools.cached_property
+    def path(self) -> list[str]:
+        return [step for step in self.key.partition(":")[2].replace("[]", "").split(".") if step]
+
+    def add(self, time: int, sent: int, content: Any) -> None:
+        if self.may_be_text and (text := self._text(content)) is not None:
+            self.texts.append((time, text))
+            return
         try:
-            names, values = _read(content, self.key.partition(":")[2])
+            found = samples(content, self.path, sent, self.reading)
         except (AttributeError, TypeError, ValueError):
             problem = (
-                f"`{self.key}` holds no numbers there. Its fields: {listed(_fields(content))}."
+                f"`{self.key}` holds no numbers there. Its fields: {listed(fields_of(content))}."
             )
             raise Unreadable(
                 "key-missing", problem, f"Name a field, as in {self.topic}:field."
             ) from None
-        labels: Sequence[str | int] = names if len(names) == len(values) else range(len(values))
-        for name, value in zip(labels, values, strict=True):
-            series = self.series.get(name) or self.series.setdefault(name, Series())
-            series.times.append(time)
-            series.values.append(value)
+        self.has_plans |= len(found) > 1
+        for number, (delay, values) in enumerate(found):
+            self._check(values)
+            for label, value in values.items():
+                series = self.series.get(label) or self.series.setdefault(label, Series())
+                if number:
+                    series.planned += 1
+                elif series.planned:
+                    series.cancel_from(time)
+                series.times.append(time + delay)
+                series.values.append(value)
 
+    def _text(self, content: Any) -> str | None:
+        with contextlib.suppress(AttributeError):
+            value = functools.reduce(getattr, self.path or ["data"], content)
+            return value if isinstance(value, str) else None
+        return None
 
-def _read(content: Any, path: str) -> tuple[list[str], list[float]]:
-    if hasattr(content, "joints"):
-        joints = content.joints
-        return [j.name for j in joints], [
-            float(getattr(j, path.rpartition(".")[2] or "position")) for j in joints
-        ]
-    if not path:
-        path = next((name for name in ("position", "data") if hasattr(content, name)), "")
-    target = content
-    for step in filter(None, path.split(".")):
-        target = getattr(target, step)
-    names = getattr(content, "name", ())
-    return [] if isinstance(names, str) else list(names), list(_numbers(target))
-
-
-def _fields(content: Any) -> list[str]:
-    descriptor = getattr(content, "DESCRIPTOR", None)
-    return (
-        [f.name for f in descriptor.fields]
-        if descriptor
-        else list(getattr(content, "__slots__", ()))
-    )
-
-
-def _numbers(value: Any) -> Iterator[float]:
-    if isinstance(value, int | float):
-        yield float(value)
-    elif isinstance(value, str):
-        raise TypeError(value)
-    elif names := _fields(value):
-        for name in names:
-            if name not in ("header", "timestamp", "layout", "frame_id"):
-                yield from _numbers(getattr(value, name))
-    else:
-        for item in value:
-            yield from _numbers(item)
+    def _check(self, values: dict[Label, float]) -> None:
+        """Values without names are told apart by their place, which must mean the same in all."""
+        if not values:
+            return
+        is_by_place = 0 in values
+        if self.reading.names:
+            self.joints.update(values)
+        elif is_by_place and self._width is None:
+            self._width = len(values)
+        if len(values) > MAX_VALUES_PER_FRAME:
+            problem = f"`{self.key}` has more than {MAX_VALUES_PER_FRAME:,} values a message."
+            raise Unreadable("limit-exceeded", problem, "Choose another topic or field.")
+        is_mixed = (self.joints and self._width) or (is_by_place and len(values) != self._width)
+        if is_mixed or self.reading.taken.keys() >= {"displacements", "velocities"}:
+            problem = f"The messages of {self.key} differ in which values they hold."
+            remedy = "Exclude the recording, or choose another topic or field."
+            raise Unreadable("shape-mismatch", problem, remedy)

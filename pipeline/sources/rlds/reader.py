@@ -11,23 +11,26 @@ import numpy as np
 
 from pipeline.findings import Finding, Unreadable, listed
 from pipeline.settings import Source
-from pipeline.sources.episode import TASK, Episode, Recording
+from pipeline.sources.asked import refuse_idle_settings
+from pipeline.sources.episode import Episode, Recording
 from pipeline.sources.files import inside, visible
 from pipeline.sources.parts import Parts, first_present, too_deep
 from pipeline.sources.rlds.features import Leaf, elements, leaves_of
 from pipeline.sources.rlds.records import Shard
-from pipeline.sources.rlds.steps import add_leaf, step_count, texts_of
+from pipeline.sources.rlds.steps import add_leaf, add_tasks, step_count
+from pipeline.sources.success import flagged_success, is_success_flag, stated_success
 
 _MAX_EPISODES = 20_000_000
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 _STATES = [
-    [f"steps/observation/{name}"]
-    for name in (
-        "state",
-        "proprio",
-        "robot_state",
-        "base_pose_tool_reached",
-        "effector_translation",
+    [f"steps/observation/{name}" for name in names]
+    for names in (
+        ["state"],
+        ["proprio"],
+        ["robot_state"],
+        ["base_pose_tool_reached", "gripper_closed"],
+        ["base_pose_tool_reached"],
+        ["effector_translation"],
     )
 ]
 _MOTION = ["steps/action/world_vector", "steps/action/rotation_delta"]
@@ -62,11 +65,22 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 class RldsRecording(Recording):
     format = "RLDS"
+    numbers_are_places = True
 
     def __init__(self, path: Path, source: Source) -> None:
         super().__init__(path, source)
+        refuse_idle_settings(source, followed=("splits", "last_step"))
         self._leaves = {leaf.key: leaf for leaf in leaves_of(_read_json(path / "features.json"))}
+        self._tensors = {
+            key
+            for key, leaf in self._leaves.items()
+            if leaf.is_per_step and leaf.kind == "tensor" and not leaf.is_ragged
+        }
         info = _read_json(path / "dataset_info.json")
+        self._has_envlogger_shards = any(
+            split.get("filepathTemplate", "").endswith("-{SHARD_INDEX}")
+            for split in info.get("splits", ())
+        )
         self.metadata = {
             key: info[key] for key in ("name", "version", "description") if key in info
         }
@@ -134,58 +148,90 @@ class RldsRecording(Recording):
             leaf for leaf in self._leaves.values() if leaf.is_per_step and leaf.kind == "tensor"
         ]
         steps = step_count(min(readable, key=lambda leaf: leaf.key not in action_keys), features)
-        drops_last = self._drops_last_step(features, action_keys, steps)
+        ends_idle = steps > 1 and self._ends_idle(features, action_keys)
+        is_filler = ends_idle and self._bears_envloggers_marks(features)
+        drops_last = {"auto": is_filler, "drop": True, "keep": False}[self.source.last_step]
         parts = Parts(self, steps - drops_last)
-        if drops_last:
-            why = (
-                "`last_step` says"
-                if self.source.last_step == "drop"
-                else "its action is envlogger's all-zero filler"
-            )
-            parts.notes.append(f"The last step is left out, as {why}; `last_step: keep` keeps it.")
+        self._describe_last_step(parts, ends_idle, is_filler)
         parts.notes += [f"Left out the split {name}, as `splits` says." for name in self._skipped]
         task_leaf = self._task_leaf()
         for leaf in self._leaves.values():
             if leaf is task_leaf:
-                texts = texts_of(leaf, features)
-                parts.add_texts(
-                    TASK, (texts if leaf.is_per_step else texts[:1] * steps)[: parts.count]
-                )
-            else:
+                add_tasks(parts, leaf, features, steps)
+            if leaf is not task_leaf or not leaf.is_per_step or parts.asked.keeps(leaf.key):
                 add_leaf(parts, leaf, features, steps)
+        if (self.path / "metadata.json").is_file():
+            parts.leave_out("metadata.json", "which describes the whole dataset")
         state_keys = first_present(_STATES, parts.columns)
         if not state_keys and self.source.state is None:
             parts.notes.append("No usual state key was found; name some with `state`.")
+        others = [
+            k for k in parts.columns if k.startswith("steps/action/") and k not in action_keys
+        ]
+        if others and action_keys and not self.source.action:
+            parts.notes.append(f"{listed(others)} stay outside action unless `action` names them.")
         return parts.episode(
-            state_keys=state_keys, action_keys=action_keys, splits=[split], file=shard.path.name
+            state_keys=state_keys,
+            action_keys=action_keys,
+            splits=[split],
+            file=shard.path.name,
+            success=self._success(parts, features, drops_last),
         )
 
+    def _success(self, parts: Parts, features: Mapping[str, Any], drops_last: bool) -> bool | None:
+        values = parts.metadata
+        if values.get("aspects/has_aspects") is False:
+            return None  # RT-1's data leaves the flags of an unrated episode false.
+        if "recording_folderpath" in values:  # DROID sorts its takes into two folders.
+            folders = {*str(values.get("file_path")).split("/")} & {"success", "failure"}
+            if len(folders) == 1:
+                return "success" in folders
+        if drops_last:  # A flag may rise only in the step that is left out.
+            flags = [key for key in self._tensors if is_success_flag(self.column_name(key))]
+            last = [flagged_success(np.asarray(self._values(key, features))) for key in flags]
+            if any(last) and stated_success(values) is None:
+                return True
+        return parts.stated_success()
+
     def _task_leaf(self) -> Leaf | None:
-        key = self.source.task_key or next(iter(first_present(_TASKS, self._leaves)), None)
-        if key is not None and key not in self._leaves:
-            texts = listed(leaf.key for leaf in self._leaves.values() if leaf.kind == "text")
-            problem = f"`task_key` names {key}, which the dataset lacks. Its texts are {texts}."
+        texts = [
+            leaf.key
+            for leaf in self._leaves.values()
+            if leaf.kind == "text" or (leaf.kind == "tensor" and "int" in leaf.dtype and leaf.shape)
+        ]
+        key = self.source.task_key or next(iter(first_present(_TASKS, texts)), None)
+        if key is not None and key not in texts:
+            problem = f"`task_key` names {key}, which is no text. The texts: {listed(texts)}."
             raise Unreadable("setting-wrong", problem, "Correct `task_key`.")
         return self._leaves.get(key or "")
 
-    def _drops_last_step(
-        self, features: Mapping[str, Any], action_keys: Sequence[str], steps: int
-    ) -> bool:
-        if self.source.last_step != "auto" or steps < 2:
-            return self.source.last_step == "drop"
+    def _values(self, key: str, features: Mapping[str, Any]) -> Any:
+        return elements(self._leaves[key], features)
 
-        def last(key: str) -> Any:
-            return elements(self._leaves[key], features)[-1]
-
-        tensors = {
-            key
-            for key, leaf in self._leaves.items()
-            if leaf.kind == "tensor" and not leaf.is_ragged
-        }
-        fillers = tensors & {*action_keys, "steps/reward", "steps/discount"}
-        is_last = "steps/is_last" not in tensors or bool(last("steps/is_last"))
-        return (
-            bool(fillers & set(action_keys))
-            and is_last
-            and not any(np.any(last(key)) for key in fillers)
+    def _ends_idle(self, features: Mapping[str, Any], action_keys: Sequence[str]) -> bool:
+        fillers = self._tensors & {*action_keys, "steps/reward", "steps/discount"}
+        return bool(fillers & set(action_keys)) and not any(
+            np.any(self._values(key, features)[-1:]) for key in fillers
         )
+
+    def _bears_envloggers_marks(self, features: Mapping[str, Any]) -> bool:
+        """Its shard names, or in a copy its own keys, with a discount that falls to zero."""
+        return self._has_envlogger_shards or (
+            self._tensors >= {"steps/reward", "steps/discount", "steps/is_last"}
+            and bool(self._values("steps/is_last", features)[-1])
+            and bool(np.any(self._values("steps/discount", features)))
+        )
+
+    def _describe_last_step(self, parts: Parts, ends_idle: bool, is_filler: bool) -> None:
+        if self.source.last_step == "drop":
+            parts.notes.append("The last step is left out, as `last_step` says.")
+        elif self.source.last_step == "auto" and is_filler:
+            parts.notes.append(
+                "The last step is left out, as its action is envlogger's all-zero filler; "
+                "`last_step: keep` keeps it."
+            )
+        elif self.source.last_step == "auto" and ends_idle:
+            parts.notes.append(
+                "An all-zero last action is kept, as nothing shows that envlogger wrote it; "
+                "`last_step: drop` leaves it out."
+            )

@@ -25,6 +25,7 @@ class Shard:
     def __init__(self, path: Path, is_array_record: bool) -> None:
         self.path = path
         self._is_array_record = is_array_record
+        self._is_read_through = False
         self._starts = [0]  # A TFRecord has no index, so this grows as headers are passed.
 
     def _fault(self, code: str, problem: str) -> Unreadable:
@@ -94,14 +95,24 @@ class Shard:
         reader = ArrayRecordReader(str(self.path), "readahead_buffer_size:0")
         try:
             if not reader.ok() or number >= reader.num_records():
+                self._rule_out_the_disk()
                 raise self._fault(
                     "file-truncated", f"The shard is damaged or cut off before record {number}."
                 )
             payload = bytes(reader.read([number])[0])
             reader.close()
         except RuntimeError as error:
+            self._rule_out_the_disk()
             raise self._fault("checksum", f"Record {number} is damaged: {error}.") from None
         return payload
+
+    def _rule_out_the_disk(self) -> None:
+        """ArrayRecord reports a failing disk as it does damage. Python's own read raises."""
+        if not self._is_read_through:
+            with self.path.open("rb") as file:
+                while file.read(2**22):
+                    pass
+            self._is_read_through = True
 
 
 @cache

@@ -2,14 +2,16 @@
 
 import functools
 import json
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from pipeline.findings import Unreadable
-from pipeline.sources.parts import Parts
+from pipeline.sources.parts import Parts, as_yaml
 from pipeline.sources.pictures import decode_image
+from pipeline.sources.plain import MAX_VALUES, NotPlain, too_many_values
 from pipeline.sources.rlds.features import Leaf, elements, nested, row_lengths
 from pipeline.video.decode import Picture
 
@@ -19,25 +21,50 @@ def step_count(leaf: Leaf, features: Mapping[str, Any]) -> int:
     return len(lengths[0]) if lengths else len(elements(leaf, features))
 
 
-def texts_of(leaf: Leaf, features: Mapping[str, Any]) -> list[str]:
+def add_tasks(parts: Parts, leaf: Leaf, features: Mapping[str, Any], steps: int) -> None:
     """Some datasets store text as its UTF-8 bytes in a padded vector of integers."""
     values = elements(leaf, features)
     blobs = values if leaf.kind == "text" else [np.asarray(v, np.uint8).tobytes() for v in values]
-    return [blob.rstrip(b"\0").decode(errors="replace") for blob in blobs]
+    texts = [blob.rstrip(b"\0").decode(errors="replace") for blob in blobs]
+    if not leaf.is_per_step:
+        texts = texts[:1] * steps
+    if len(texts) != steps:
+        problem = f"{leaf.key} does not have one text for each of the {steps} steps."
+        remedy = "Exclude this episode, or name another key with `task_key`."
+        raise Unreadable("length-mismatch", problem, remedy)
+    parts.tasks = texts[: parts.count]
 
 
 def add_leaf(parts: Parts, leaf: Leaf, features: Mapping[str, Any], steps: int) -> None:
     """Add the first `parts.count` of the episode's steps."""
     key = leaf.key
-    is_named = key in parts.recording.source.named_keys
     if leaf.kind not in ("tensor", "image", "text"):
-        parts.leave_out(key, f"because robomill does not read a {leaf.kind} feature")
+        why = f"because robomill does not read a {leaf.kind} feature"
+        parts.lose(key, why, as_camera=leaf.kind == "video")
+    elif not leaf.is_per_step and leaf.kind == "image":
+        parts.lose(key, "a picture of the whole episode, not of a frame", as_camera=True)
     elif not leaf.is_per_step:
-        parts.leave_out(key, "which has one value per episode, not per frame")
-    elif leaf.kind != "image" and not is_named and (leaf.is_ragged or _is_text_grid(leaf)):
-        parts.leave_out(key, "which is no tensor of fixed shape; `keep` carries it as JSON text")
-    elif leaf.kind == "image" or parts.is_wanted(key):
+        read = functools.partial(_episode_value, leaf, features)
+        parts.add_value(key, read, key.removeprefix("episode_metadata/"))
+    elif leaf.kind == "image":
+        if len(leaf.sequences) > 1 or parts.is_wanted(key, as_camera=True):
+            _add_values(parts, leaf, features, steps)
+    elif (leaf.is_ragged or _is_text_grid(leaf)) and not parts.asked.wants(key):
+        remedy = f"{as_yaml('keep', key)} carries it as JSON text."
+        parts.lose(key, "which is no tensor of fixed shape", remedy)
+    elif parts.is_wanted(key):
         _add_values(parts, leaf, features, steps)
+
+
+def _episode_value(leaf: Leaf, features: Mapping[str, Any]) -> Any:
+    try:
+        values, lengths = elements(leaf, features), row_lengths(leaf, features)
+    except (Unreadable, ValueError, zlib.error):
+        raise NotPlain("which is not stored as features.json declares", True) from None
+    if sum(1 if leaf.kind == "text" else value.size for value in values) > MAX_VALUES:
+        raise too_many_values()
+    is_one = len(values) == 1 and not leaf.sequences
+    return values[0] if is_one else nested(list(values), lengths)
 
 
 def _is_text_grid(leaf: Leaf) -> bool:
@@ -57,14 +84,11 @@ def _add_values(parts: Parts, leaf: Leaf, features: Mapping[str, Any], steps: in
     grid = tuple(int(level[0]) for level in lengths) if is_even else (0,)
     if leaf.kind == "image":
         _add_cameras(parts, leaf, values, grid)
-    elif _is_text_grid(leaf) or (leaf.is_ragged and key in parts.recording.source.keep):
+    elif _is_text_grid(leaf) or (leaf.is_ragged and parts.asked.keeps(key)):
         plain = [v.decode(errors="replace") if leaf.kind == "text" else v.tolist() for v in values]
         parts.add_texts(key, [json.dumps(step) for step in nested(plain, lengths)[:count]])
     elif leaf.kind == "text":
-        try:
-            parts.add_texts(key, [value.decode() for value in values[:count]])
-        except UnicodeDecodeError:
-            parts.leave_out(key, "which holds bytes that are no text")
+        parts.add_texts(key, values[:count])
     elif 0 in grid or (isinstance(values, list) and len({v.shape for v in values}) > 1):
         problem = f"{key} is empty, or differs in shape from step to step."
         raise Unreadable("shape-mismatch", problem, "Choose other keys, or carry it with `keep`.")
@@ -77,7 +101,7 @@ def _add_values(parts: Parts, leaf: Leaf, features: Mapping[str, Any], steps: in
 def _add_cameras(parts: Parts, leaf: Leaf, files: Any, grid: tuple[int, ...]) -> None:
     """Each position in a sequence of pictures is a camera."""
     if 0 in grid:
-        parts.leave_out(leaf.key, "whose number of pictures differs from step to step")
+        parts.lose(leaf.key, "whose number of pictures differs from step to step", as_camera=True)
     stride = int(np.prod(grid))
     for offset, position in enumerate(np.ndindex(grid)):
         key = "/".join([leaf.key, *map(str, position)])

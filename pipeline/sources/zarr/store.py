@@ -21,6 +21,8 @@ from pipeline.sources.parts import MAX_NESTING, too_deep
 _MAX_CHUNK_BYTES = 2**31
 _GROUP_FILES = (".zgroup", "zarr.json")
 _ARRAY_FILES = (".zarray", "zarr.json")
+_DESCRIPTIONS = (*_GROUP_FILES, *_ARRAY_FILES, ".zattrs")
+_NO_DATA = re.compile(r"\..*|zarr\.json|(README|LICENSE).*")
 
 # Each of Zarr's threads holds on to the memory of the large chunks it has unpacked.
 zarr.config.set({"threading.max_workers": worker_count()})
@@ -35,11 +37,11 @@ class Store:
         roots = [name for name in self._names if os.path.basename(name) in _GROUP_FILES]
         self._prefix = os.path.join(os.path.dirname(min(roots, key=len)), "") if roots else ""
         self._store = ZipStore(path, mode="r") if self._zip else LocalStore(path, read_only=True)
-        root = self._json("zarr.json")
-        self.attributes: dict[str, Any] = (
-            root.get("attributes", {}) if root else self._json(".zattrs")
-        )
-        self.described = dict(sorted(self._describe_arrays().items()))
+        self.attributes: dict[str, Any] = {}
+        self.inner_attributes: dict[str, Any] = {}  # Of groups and arrays, as `key@name`.
+        self.described: dict[str, dict[str, Any]] = {}
+        self.strays: list[str] = []  # Files and folders that belong to no array.
+        self._survey()
         self._arrays: dict[str, zarr.Array[Any]] = {}
 
     def close(self) -> None:
@@ -64,31 +66,49 @@ class Store:
                 "unreadable", f"Not JSON: {error}.", "Copy the store again.", name
             ) from None
 
-    def _describe_arrays(self) -> dict[str, dict[str, Any]]:
+    def _files(self) -> list[str]:
+        """Every file but the chunks of a folder's arrays, which may be millions."""
         if self._zip:
-            names = [
-                name.removeprefix(self._prefix)
-                for name in self._names
-                if name.startswith(self._prefix)
-            ]
+            own = [n for n in self._names if n.startswith(self._prefix) and not n.endswith("/")]
+            names = [name.removeprefix(self._prefix) for name in own]
         else:
             names = []
-            for parent, folders, files in os.walk(self._path, followlinks=True):
+            for parent, folders, files in os.walk(self._path, onerror=_fail, followlinks=True):
                 key = os.path.relpath(parent, self._path)
                 if key.count("/") > MAX_NESTING:
                     raise too_deep(key)
-                names += [f"{key}/{name}" for name in _ARRAY_FILES if name in files]
-                if not set(files) & set(_GROUP_FILES):
+                folders[:] = [name for name in folders if not name.startswith(".")]
+                if ".zarray" in files or "shape" in self._json(f"{key}/zarr.json"):
                     folders.clear()
-        names = [
-            name
+                    files = [name for name in files if name in _DESCRIPTIONS]
+                names += [os.path.normpath(f"{key}/{name}") for name in files]
+        return sorted(name for name in names if not any(map(is_clutter, name.split("/"))))
+
+    def _survey(self) -> None:
+        names = self._files()
+        groups = {""}
+        for name in names:
+            key, file = os.path.split(name)
+            if file not in _DESCRIPTIONS:
+                continue
+            content = self._json(name)
+            if file in _ARRAY_FILES and "shape" in content:
+                self.described[key] = content
+            elif file in _GROUP_FILES:
+                groups.add(key)
+            attributes = content if file == ".zattrs" else content.get("attributes", {})
+            if key:
+                self.inner_attributes |= {f"{key}@{n}": value for n, value in attributes.items()}
+            else:
+                self.attributes |= attributes
+        self.described = dict(sorted(self.described.items()))
+        groups.update(parent for key in self.described for parent in _from_the_top(key)[:-1])
+        owners = {
+            next(path for path in _from_the_top(name) if path not in groups)
             for name in names
-            if os.path.basename(name) in _ARRAY_FILES and not is_clutter(name.split("/")[0])
-        ]
-        described = {os.path.dirname(name): self._json(name) for name in names}
-        return {
-            key: description for key, description in described.items() if "shape" in description
+            if not _NO_DATA.fullmatch(os.path.basename(name))
         }
+        self.strays = sorted(owners - self.described.keys())
 
     def _codecs(self, key: str) -> str:
         return json.dumps(
@@ -128,6 +148,14 @@ class Store:
         places = itertools.product(range(start // grid[0], -(-stop // grid[0])), *across)
         names = (f"{key}/{array.metadata.encode_chunk_key(place)}" for place in places)
         return next((name for name in names if not self._exists(name)), None)
+
+
+def _fail(error: OSError) -> None:
+    raise error
+
+
+def _from_the_top(key: str) -> list[str]:
+    return list(itertools.accumulate(key.split("/"), lambda above, name: f"{above}/{name}"))
 
 
 def _require_codec(key: str, codec: str) -> None:

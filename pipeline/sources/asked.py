@@ -1,0 +1,82 @@
+"""What a source's settings ask of a format's keys, and which settings a format cannot follow."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from pipeline.findings import Unreadable
+from pipeline.settings import Source
+from pipeline.sources.episode import Recording
+from pipeline.sources.selection import is_dropped
+
+_ONLY_FOR = {
+    "splits": "RLDS datasets and HDF5 files with masks",
+    "last_step": "RLDS datasets",
+    "clock": "MCAP logs",
+    "max_staleness": "MCAP logs",
+}
+
+
+def refuse_idle_settings(source: Source, followed: Collection[str] = ()) -> None:
+    """A setting that would change nothing must not look as if it had."""
+    for setting, formats in _ONLY_FOR.items():
+        # Every other reader does keep the last step.
+        is_met = getattr(source, setting) in (Source.model_fields[setting].default, "keep")
+        if setting not in followed and not is_met:
+            problem = f"`{setting}` is for {formats}, and this recording is none."
+            remedy = f"Remove `{setting}`, or give this recording a source of its own."
+            raise Unreadable("setting-wrong", problem, remedy)
+    if source.task is not None and source.task_key:
+        problem = "`task` replaces the text that `task_key` names."
+        raise Unreadable("setting-wrong", problem, "Remove one of the two.")
+
+
+@dataclass(frozen=True)
+class Asked:
+    """A setting may spell a key as it is stored or as it is written, or name a group above it."""
+
+    recording: Recording
+    has_groups: bool = True
+
+    def spellings(self, key: str) -> list[str]:
+        return [key, self.recording.column_name(key), self.recording.camera_name(key)]
+
+    def groups(self, key: str) -> list[str]:
+        steps = key.split("/") if self.has_groups else []
+        groups = ["/".join(steps[:depth]) for depth in range(1, len(steps))]
+        return [*groups, *map(self.recording.column_name, filter(None, groups))]
+
+    def groups_named(self, key: str) -> list[str]:
+        source = self.recording.source
+        named = {*source.keep, *source.drop}
+        return [group for group in self.groups(key) if group in named] if named else []
+
+    def drops(self, key: str, as_camera: bool = False) -> bool:
+        source = self.recording.source
+        if not source.drop:
+            return False
+        name = self.recording.camera_name(key) if as_camera else self.recording.column_name(key)
+        by_group = key not in source.keep and not set(self.groups(key)).isdisjoint(source.drop)
+        return by_group or is_dropped(source, key, name)
+
+    def keeps(self, key: str) -> bool:
+        keep = set(self.recording.source.keep)
+        return bool(keep) and not keep.isdisjoint([*self.spellings(key), *self.groups(key)])
+
+    def wants(self, key: str) -> bool:
+        return key in self.recording.source.named_keys or self.keeps(key)
+
+    def omits_camera(self, key: str) -> bool:
+        chosen = self.recording.source.cameras
+        return chosen is not None and not any(
+            key == own or (self.has_groups and key.startswith(f"{own}/")) for own in chosen.values()
+        )
+
+    def setting_naming(self, key: str) -> str | None:
+        """Return the setting that cannot be followed unless this key is read."""
+        source = self.recording.source
+        if self.keeps(key):
+            return "keep"
+        if key in (source.cameras or {}).values():
+            return "cameras"
+        is_renamed = source.rename and not source.rename.keys().isdisjoint(self.spellings(key))
+        return "rename" if is_renamed else None

@@ -1,0 +1,203 @@
+"""The numbers in one message. Its clocks, counters and uncertainties are never among them."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+Label = str | int
+
+_BOOKKEEPING = re.compile(
+    r"(.*_)?(header|layout|(time)?stamps?|times?|timeout|duration|period|dt|covariance|variance"
+    r"|seq|sequence|counter|count|index|idx|ids?|secs?|seconds|nanosec|nsecs?|nanos|[nmu]s)"
+    r"|(time|timestamp|stamp|duration|seq|sequence|covariance)_.*|.*_covariance_type"
+    r"|(control_)?mode|status|valid|error_code|frame(_number)?"
+)
+_CLOCK_TYPES = ("Time", "Duration", "Timestamp", "Header")
+_NAME_LISTS = ("name", "names", "joint_names", "dof_names")
+# Where a message keeps its value, beside other quantities of the same joints.
+_VALUE_FIELDS = ("position", "positions", "data", "values", "feedback", "actual")
+_SAME_JOINTS = re.compile(
+    r"velocit(y|ies)|accelerations?|(max_)?effort|values_dot|reference|desired|error|output"
+    r"|multi_dof_.*|speed_scaling_factor"
+)
+_LATEST_START = 60 * 10**9  # A later stamp is by another clock.
+
+
+@dataclass
+class Reading:
+    """What was taken from the messages of one topic, and what was not."""
+
+    names: Sequence[str] = ()
+    taken: dict[str, None] = field(default_factory=dict)
+    passed_over: dict[str, None] = field(default_factory=dict)
+    lost: dict[str, None] = field(default_factory=dict)  # Passed over, though it may matter.
+
+
+def fields_of(message: Any) -> list[str]:
+    descriptor = getattr(message, "DESCRIPTOR", None)
+    if descriptor:
+        return [f.name for f in descriptor.fields]
+    return list(getattr(message, "__slots__", ()))
+
+
+def nanoseconds(clock: Any) -> int | None:
+    for whole, part in (("sec", "nanosec"), ("seconds", "nanos"), ("sec", "nsec")):
+        if hasattr(clock, part):
+            return int(getattr(clock, whole) * 10**9 + getattr(clock, part))
+    return None
+
+
+def stamp_of(message: Any) -> int | None:
+    header = getattr(message, "header", message)
+    return nanoseconds(getattr(header, "stamp", None) or getattr(message, "timestamp", None))
+
+
+def samples(
+    message: Any, path: Sequence[str], sent: int, reading: Reading
+) -> list[tuple[int, dict[Label, float]]]:
+    """Return each set of values, with the nanoseconds after the message at which it holds."""
+    reading.names = ()
+    while True:
+        reading.names = _names_in(message) or reading.names
+        if hasattr(message, "joint_names") and hasattr(message, "points"):
+            return _points(message, [step for step in path if step != "points"], sent, reading)
+        if hasattr(message, "interface_values"):
+            return [(0, _interfaces(message, path[-1] if path else "position", reading))]
+        if _lists_joints(message):
+            return [(0, _joints(message, path[-1] if path else "joints", reading))]
+        if not path:
+            return [(0, _values(message, reading))]
+        message, path = getattr(message, path[0]), path[1:]
+
+
+def _is_list(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | Mapping)
+
+
+def _is_numbers(value: Any) -> bool:
+    first = next(iter(value), 0) if _is_list(value) else value
+    return isinstance(first, int | float)
+
+
+def _names_in(message: Any) -> Sequence[str]:
+    lists = (getattr(message, name, None) for name in _NAME_LISTS)
+    return next((list(names or ()) for names in lists if _is_list(names)), ())
+
+
+def _labelled(numbers: Any, reading: Reading) -> dict[Label, float]:
+    values = [float(number) for number in (numbers if _is_list(numbers) else [numbers])]
+    if len(set(reading.names)) != len(values):
+        reading.names = ()
+    return dict(zip(reading.names or range(len(values)), values, strict=True))
+
+
+def _points(
+    message: Any, path: Sequence[str], sent: int, reading: Reading
+) -> list[tuple[int, dict[Label, float]]]:
+    """A trajectory's first point is the command from the moment it is sent."""
+    start = (stamp_of(message) or sent) - sent
+    start = start if 0 < start <= _LATEST_START else 0
+    found = []
+    for number, point in enumerate(message.points):
+        due = start + (nanoseconds(point.time_from_start) or 0) if number else 0
+        reading.names = _names_in(message)
+        for step in path:
+            point = getattr(point, step)
+        found.append((due, _values(point, reading)))
+    return found
+
+
+def _interfaces(message: Any, interface: str, reading: Reading) -> dict[Label, float]:
+    reading.taken[interface] = None
+    return {
+        joint: float(own.values[list(own.interface_names).index(interface)])
+        for joint, own in zip(message.joint_names, message.interface_values, strict=True)
+        if interface in own.interface_names
+    }
+
+
+def _lists_joints(message: Any) -> bool:
+    joints = getattr(message, "joints", None)
+    return _is_list(joints) and all(hasattr(joint, "name") for joint in joints or ())
+
+
+def _joints(message: Any, quantity: str, reading: Reading) -> dict[Label, float]:
+    if quantity == "joints":
+        quantity = "position"
+        others = {name for joint in message.joints[:1] for name in fields_of(joint)}
+        reading.passed_over |= dict.fromkeys(sorted(others - {"name", quantity}))
+    reading.taken[quantity] = None
+    joints = [joint for joint in message.joints if _is_set(joint, quantity)]
+    reading.names = [joint.name for joint in joints]
+    return _labelled([getattr(joint, quantity) for joint in joints], reading)
+
+
+def _is_set(message: Any, name: str) -> bool:
+    """Protobuf reads an optional number that was never set as zero."""
+    declared = getattr(getattr(message, "DESCRIPTOR", None), "fields_by_name", {}).get(name)
+    return declared is None or not declared.has_presence or bool(message.HasField(name))
+
+
+def _value_field(message: Any, fields: Sequence[str]) -> str | None:
+    if "displacements" in fields and "velocities" in fields:  # A JointJog fills one of the two.
+        return "displacements" if len(message.displacements) else "velocities"
+    if "orientation" in fields:
+        return None  # A pose is more than its position.
+    return next((name for name in _VALUE_FIELDS if name in fields), None)
+
+
+def _values(message: Any, reading: Reading) -> dict[Label, float]:
+    if _is_numbers(message):
+        return _labelled(message, reading)
+    fields = fields_of(message)
+    chosen = _value_field(message, fields)
+    if chosen is None:
+        leaves = dict(_leaves(message, "", reading))
+        # One number for each name is the joints' value, whatever its field is called.
+        if len(leaves) == len(reading.names):
+            return _labelled(list(leaves.values()), reading)
+        reading.names = ()
+        return leaves
+    for name in fields:
+        if name != chosen and name not in reading.passed_over and name not in _NAME_LISTS:
+            _pass_over(name, getattr(message, name), reading)
+    values = _values(getattr(message, chosen), reading)
+    if values:
+        reading.taken[chosen] = None
+    return values
+
+
+def _pass_over(name: str, value: Any, reading: Reading) -> None:
+    if _is_bookkeeping(name, value):
+        reading.passed_over[name] = None
+    elif any(True for _ in _leaves(value, name, Reading())):
+        reading.passed_over[name] = None
+        if not _SAME_JOINTS.fullmatch(name):
+            reading.lost[name] = None
+
+
+def _is_bookkeeping(name: str, value: Any) -> bool:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    return type(value).__name__ in _CLOCK_TYPES or _BOOKKEEPING.fullmatch(words) is not None
+
+
+def _leaves(value: Any, label: str, reading: Reading) -> Iterator[tuple[Label, float]]:
+    if isinstance(value, int | float):
+        yield label, float(value)
+    elif isinstance(value, Mapping):
+        for key in sorted(value):
+            yield from _leaves(value[key], f"{label}[{key}]", reading)
+    elif _is_list(value):
+        for number, item in enumerate(value):
+            own = getattr(item, "child_frame_id", None) or getattr(item, "name", None) or number
+            yield from _leaves(item, f"{label}[{own}]", reading)
+    else:
+        for name in fields_of(value):
+            inner = getattr(value, name)
+            if _is_bookkeeping(name, inner):
+                reading.passed_over[name] = None
+            elif not isinstance(inner, str):
+                if not label:
+                    reading.taken[name] = None
+                yield from _leaves(inner, f"{label}.{name}", reading)

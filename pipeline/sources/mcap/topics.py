@@ -1,0 +1,73 @@
+"""Which topics are the state and the action, and which hold nothing to learn from."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from pipeline.findings import Unreadable, listed
+
+_JOINT_TYPES = (
+    "JointState",
+    "JointStates",
+    "JointTrajectory",
+    "JointJog",
+    "JointGroupCommand",
+    "MultiDOFCommand",
+    "Float64MultiArray",
+    "Float32MultiArray",
+    "Float64",
+    "Float32",
+)
+# These come into question only where no joints do.
+_OTHER_TYPES = ("Twist", "TwistStamped", "Pose", "PoseStamped", "PoseInFrame")
+_COMMAND_TYPES = ("JointTrajectory", "JointJog", "JointGroupCommand", "MultiDOFCommand")
+_COMMAND = re.compile(r"cmd|command|(?<![a-z])action")
+_BOOKKEEPING_TYPES = (
+    "CameraInfo",
+    "CameraCalibration",
+    "Clock",
+    "DiagnosticArray",
+    "Log",
+    "ParameterEvent",
+    "TFMessage",
+    "FrameTransform",
+    "FrameTransforms",
+    "TransitionEvent",
+    "WriteSplitEvent",
+)
+
+
+def described(types: Mapping[str, str]) -> str:
+    return listed((f"{topic} ({kind})" for topic, kind in sorted(types.items())), 40)
+
+
+def is_bookkeeping(topic: str, kind: str) -> bool:
+    return kind in _BOOKKEEPING_TYPES or "robot_description" in topic
+
+
+def action_topics(types: Mapping[str, str]) -> Sequence[str]:
+    named = {t: kind for t, kind in types.items() if _COMMAND.search(t) or kind in _COMMAND_TYPES}
+    topics = _of_types(named, _JOINT_TYPES) or _of_types(named, _OTHER_TYPES)
+    if len(topics) != 1:
+        raise _undecided("action", types)
+    return topics
+
+
+def state_topics(types: Mapping[str, str], action_keys: Sequence[str]) -> Sequence[str]:
+    named = {
+        topic: kind
+        for topic, kind in types.items()
+        if "state" in topic and topic not in action_keys and kind not in _COMMAND_TYPES
+    }
+    topics = _of_types(named, _JOINT_TYPES)
+    if len(topics) > 1:
+        raise _undecided("state", types)
+    return topics
+
+
+def _of_types(types: Mapping[str, str], wanted: Sequence[str]) -> list[str]:
+    return [topic for topic, kind in types.items() if kind in wanted]
+
+
+def _undecided(setting: str, types: Mapping[str, str]) -> Unreadable:
+    problem = f"The log does not say which topic is the {setting}. It has {described(types)}."
+    return Unreadable("setting-needed", problem, f"Name the topics with `{setting}`.")

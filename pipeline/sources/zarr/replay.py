@@ -1,0 +1,79 @@
+"""Diffusion Policy's replay buffer, which UMI uses too: all episodes joined in one store."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from pipeline.findings import Finding, Unreadable
+from pipeline.settings import Source
+from pipeline.sources.episode import Episode
+from pipeline.sources.parts import Parts, as_yaml, first_present
+from pipeline.sources.pictures import in_slices
+from pipeline.sources.success import outcome_named
+from pipeline.sources.zarr.arrays import ZarrRecording
+from pipeline.sources.zarr.store import Store
+
+ENDS = "meta/episode_ends"
+_UMI = [
+    [f"data/robot{n}_{p}" for p in ("eef_pos", "eef_rot_axis_angle", "gripper_width")]
+    for n in (0, 1)
+]
+_STATES = (["data/state"], ["data/agent_pos"], ["data/robot_eef_pose"], _UMI[0] + _UMI[1], _UMI[0])
+
+
+class ReplayBuffer(ZarrRecording):
+    format = "Diffusion Policy Zarr"
+    numbers_are_places = True
+
+    def __init__(self, path: Path, source: Source, store: Store) -> None:
+        super().__init__(path, source, store)
+        count = store.array(ENDS).shape[0]
+        if count and (chunk := store.missing_chunk(ENDS, 0, count)):
+            raise Unreadable(
+                "chunk-missing", f"A chunk of {ENDS} is missing.", "Copy it again.", chunk
+            )
+        self._ends = [0, *map(int, in_slices(store.array(ENDS), 0, count))]
+        self.numbers = range(count)
+        if self._ends != sorted(self._ends):
+            raise Unreadable("unreadable", f"{ENDS} does not ascend.", "Copy the store again.")
+        self._keys = [key for key in store.described if key.startswith("data/")]
+
+    def _rows(self, key: str) -> int:
+        return int(sum(self.store.described[key]["shape"][:1]))
+
+    def inspect(self) -> Iterator[Finding]:
+        for key in self._keys:
+            if (rows := self._rows(key)) > self._ends[-1]:
+                problem = f"{key} has {rows} rows, but the last episode ends at {self._ends[-1]}."
+                remedy = "The recording is unfinished or its arrays are out of step. Check it."
+                yield Finding("length-mismatch", problem, remedy, feature=key)
+
+    def read(self, position: int) -> Episode:
+        source, start = self.source, self._ends[position]
+        parts = Parts(self, self._ends[position + 1] - start)
+        state_keys = first_present(_STATES, self._keys) if source.state is None else source.state
+        action_keys = source.action or first_present([["data/action"]], self._keys)
+        vectors = [*state_keys, *action_keys]
+        for key in self.store.described:
+            if key in self._keys:
+                self.add_rows(parts, key, start, vectors)
+            elif key != ENDS:
+                self._add_outsider(parts, key, position, vectors)
+        for name, value in self.store.attributes.items():
+            is_one_each = isinstance(value, list) and len(value) == len(self.numbers)
+            is_flags = is_one_each and outcome_named(name) is not None
+            parts.add_attribute(name, value[position] if is_flags else value)
+        self.add_the_rest_of_the_store(parts)
+        return parts.episode(state_keys=state_keys, action_keys=action_keys)
+
+    def _add_outsider(self, parts: Parts, key: str, position: int, vectors: list[str]) -> None:
+        rows = self._rows(key)
+        if rows == len(self.numbers):
+            self.add_constant(parts, key, position)
+        elif rows == self._ends[-1] and parts.asked.wants(key):
+            self.add_rows(parts, key, self._ends[position], vectors)
+        elif rows == self._ends[-1]:
+            parts.lose(key, "which lies outside data", f"{as_yaml('keep', key)} carries it.")
+        elif rows <= 1:
+            self.add_constant(parts, key)
+        else:
+            parts.lose(key, "which has neither one value per frame nor one per episode")
