@@ -11,8 +11,8 @@ from pipeline.sources.selection import is_dropped
 _ONLY_FOR = {
     "splits": "RLDS datasets and HDF5 files with masks",
     "last_step": "RLDS datasets",
-    "clock": "MCAP logs",
-    "max_staleness": "MCAP logs",
+    "clock": "MCAP logs and ROS bags",
+    "max_staleness": "MCAP logs and ROS bags",
 }
 
 

@@ -67,6 +67,13 @@ def first_bytes(path: Path) -> bytes:
         return b""
 
 
+def rule_out_the_disk(path: Path) -> None:
+    """Some libraries report a failing disk as they do damage. Python's own read raises."""
+    with path.open("rb") as file:
+        while file.read(2**22):
+            pass
+
+
 def list_files(path: Path, follow_links: bool = False) -> Listing:
     """Fingerprint by name, size and change times. No file is opened."""
     files, outside = _walk(path, follow_links)

@@ -13,7 +13,13 @@ from pipeline.sources.search import search
 
 __all__ = ["find_recordings", "format_of", "glob_matches", "missing_extra", "open_recording"]
 
-_EXTRAS = {"mcap": "mcap", "array_record": "array-record", "imagecodecs": "jpegxl"}
+_EXTRAS = {
+    "mcap": "mcap",
+    "rosbags": "ros",
+    "zstandard": "ros",
+    "array_record": "array-record",
+    "imagecodecs": "jpegxl",
+}
 
 
 def find_recordings(pattern: str) -> list[Path]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pipeline.errors import raise_machine_fault
 from pipeline.findings import Unreadable
-from pipeline.sources.files import files_of, first_bytes, refuse_lfs_pointer
+from pipeline.sources.files import children, files_of, first_bytes, refuse_lfs_pointer
 from pipeline.sources.unread import UNKNOWN, kind_by_content, kind_of, remedy_for
 
 _FOLDER_MARKS = {
@@ -17,18 +17,24 @@ _FOLDER_MARKS = {
     ".zgroup": "zarr",
     "zarr.json": "zarr",
 }
-_MAGIC = {b"\x89HDF\r\n\x1a\n": "hdf5", b"\x89MCAP0\r\n": "mcap"}
-_SUFFIXES = (".hdf5", ".h5", ".mcap", ".zarr", ".zarr.zip")
+_MAGIC = {b"\x89HDF\r\n\x1a\n": "hdf5", b"\x89MCAP0\r\n": "logs", b"#ROSBAG ": "logs"}
+BAG_INDEX = "metadata.yaml"
+BAG_PARTS = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
+_SUFFIXES = (".hdf5", ".h5", ".zarr", ".zarr.zip", ".bag", *BAG_PARTS)
+# Other programs use SQLite and zstd too, so these count only under a bag's names.
+_BAG_PART_MAGIC = (b"SQLite f", b"\x28\xb5\x2f\xfd")
 
 
 def format_of(path: Path) -> str | None:
     if path.is_dir():
-        if (path / "metadata.yaml").is_file() and any(path.glob("*.mcap")):
-            return "mcap"  # A ROS 2 bag: one recording, perhaps in several files.
+        if (path / BAG_INDEX).is_file() and any(c.name.endswith(BAG_PARTS) for c in children(path)):
+            return "logs"  # A ROS 2 bag: one recording, perhaps in several files.
         return next((name for mark, name in _FOLDER_MARKS.items() if (path / mark).exists()), None)
     if not path.is_file():
         return None
     start = first_bytes(path)[:8]
+    if start.startswith(_BAG_PART_MAGIC) and path.name.endswith(BAG_PARTS[1:]):
+        return "logs"
     if not start.startswith(b"PK"):
         return _MAGIC.get(start)
     try:
@@ -53,7 +59,9 @@ def why_unknown(path: Path) -> Unreadable:
         path.open("rb").close()  # Names the cause if the file may not be read.
     if not (any(path.iterdir()) if path.is_dir() else path.stat().st_size):
         return Unreadable("empty-recording", "It is empty.", "Remove it, or copy it again.")
-    problem = "It is no LeRobot dataset (no meta/info.json), nor RLDS, HDF5, Zarr or MCAP."
+    problem = (
+        "It is no LeRobot dataset (no meta/info.json), nor RLDS, HDF5, Zarr, MCAP or a ROS bag."
+    )
     if is_recording(path):
         kind = kind_by_content(path) if path.is_file() else None
         if kind is None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pipeline.sources.files import children, files_of, is_clutter, natural_order
-from pipeline.sources.recognition import format_of, is_recording
+from pipeline.sources.recognition import BAG_PARTS, format_of, is_recording
 from pipeline.sources.unread import AUDIO, JSON, VIDEO, kind_by_name, kind_of
 
 _DEEPEST = 8
@@ -141,8 +141,8 @@ def _unread_inside(recording: Path) -> Iterator[tuple[Path, str]]:
     for file, path in files_of(recording):
         kind = None if path.name.startswith(".") else kind_by_name(file)
         is_read = (
-            path.parent == recording and path.suffix == ".mcap"
-            if name == "mcap"
+            path.parent == recording and file.endswith(BAG_PARTS)
+            if name == "logs"
             else kind == JSON or ".tfrecord" in file
         )
         if kind and not is_read:

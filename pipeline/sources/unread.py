@@ -45,7 +45,7 @@ _ENDINGS = {
 _KINDS = {kind: tuple(endings.split()) for kind, endings in _ENDINGS.items()}
 _MAGIC = {
     b"#ROSBAG V": ROS1_BAG,
-    b"SQLite format 3": SQLITE,
+    b"SQLite format 3": "an SQLite database",
     b"RRF": RERUN,
     b"\x93NUMPY": ARRAYS,
     b"PAR1": PARQUET,
@@ -62,8 +62,7 @@ _NO_DATA_WORDS = re.compile(
     r"|report|stats|statistics|teaser|logo|screenshot|thumbnail|preview|plots?|figures?)(?![a-z])"
 )
 _UNPACK = "Unpack it first."
-_ROS = "Convert it to a ROS 2 bag in MCAP, for instance with `rosbags-convert`."
-_REMEDIES = {ROS1_BAG: _ROS, SQLITE: _ROS} | dict.fromkeys((ZIP, TAR, PACKED, PACKED_MCAP), _UNPACK)
+_REMEDIES = dict.fromkeys((ZIP, TAR, PACKED, PACKED_MCAP), _UNPACK)
 
 
 def kind_by_name(name: str) -> str | None:

@@ -16,6 +16,13 @@ def read_all(path, **settings):
         return [select(recording, recording.read(at)) for at in range(len(recording.numbers))]
 
 
+def pictures_of(path, position=0, **settings):
+    """By camera, before any turn or swap."""
+    with contextlib.closing(open_recording(path, Source(path=str(path), **settings))) as recording:
+        cameras = select(recording, recording.read(position)).cameras
+        return {name.rpartition(".")[2]: list(camera.read()) for name, camera in cameras.items()}
+
+
 def findings_of(cli, path, code, **settings):
     """Return the findings of one code, having seen that the check fails for no other."""
     flags = [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]

@@ -49,9 +49,7 @@ def test_what_is_no_recording_gets_a_finding(tmp_path, check, name, content, cod
 @pytest.mark.parametrize(
     ("name", "said"),
     [
-        ("x.bag", "ROS 1 bag"),
-        ("x_0.db3", "ROS 2 bag in SQLite"),
-        ("x.mcap.zstd", "compressed MCAP"),
+        ("x.mcap.gz", "compressed MCAP"),
         ("x.npz", "NumPy"),
         ("x.pkl", "pickle"),
         ("x.tar.gz", "tar archive"),
@@ -73,9 +71,9 @@ def test_a_format_that_is_not_read_is_named(tmp_path, cli, name, said):
         )
 
 
-def test_content_tells_a_misnamed_bag_from_a_damaged_recording(tmp_path, cli):
-    (tmp_path / "a.mcap").write_bytes(b"#ROSBAG V2.0\n")
-    assert "ROS 1 bag" in cli("check", tmp_path / "a.mcap").out
+def test_content_tells_a_misnamed_file_from_a_damaged_recording(tmp_path, cli):
+    (tmp_path / "a.mcap").write_bytes(b"RRF2")
+    assert "Rerun" in cli("check", tmp_path / "a.mcap").out
     with zipfile.ZipFile(tmp_path / "b.zarr.zip", "w") as archive:
         archive.writestr(".zgroup", "{}")
     os.truncate(tmp_path / "b.zarr.zip", 20)
@@ -84,15 +82,15 @@ def test_content_tells_a_misnamed_bag_from_a_damaged_recording(tmp_path, cli):
 
 @pytest.mark.parametrize("pattern", ["", "*", "**"])
 def test_data_beside_recordings_is_named_and_other_files_are_not(tmp_path, pattern):
-    data = ["0.json", "2/2_0.db3", "3.bag", "bag/cam.mp4", "masks/0.png", "videos/0.mp4"]
-    others = ["README.md", "run.log", "config.json", "2/metadata.yaml", "docs/rig.jpg", "._3.bag"]
+    data = ["0.json", "2/2_0.svo", "3.rrd", "bag/cam.mp4", "masks/0.png", "videos/0.mp4"]
+    others = ["README.md", "run.log", "config.json", "2/metadata.yaml", "docs/rig.jpg", "._3.rrd"]
     lay_out(tmp_path, "0.mcap", "bag/metadata.yaml", "bag/bag_0.mcap", *data, *others)
     assert unread(tmp_path, pattern) == data
     assert [found.name for found in located(tmp_path, pattern).recordings] == ["0.mcap", "bag"]
 
 
 def test_side_files_of_a_recording_that_is_named_directly(tmp_path):
-    lay_out(tmp_path, "a/take.h5", "a/take.json", "a/recordings/MP4/1.mp4", "a/left.mp4", "a/x.bag")
+    lay_out(tmp_path, "a/take.h5", "a/take.json", "a/recordings/MP4/1.mp4", "a/left.mp4", "a/x.rrd")
     assert unread(tmp_path, "a/take.h5") == ["left.mp4", "recordings/MP4/1.mp4", "take.json"]
     lay_out(tmp_path, "a/take2.h5", "a/take2_cam.mp4")
     assert unread(tmp_path, "*/take.h5") == ["a/recordings/MP4/1.mp4", "a/take.json"]
@@ -116,11 +114,11 @@ def test_folders_too_deep_and_broken_links_are_named(tmp_path):
 
 def test_findings_are_bounded_and_count_every_file(tmp_path):
     words = [first + second for first in "abcdefgh" for second in "abcdefgh"]
-    lay_out(tmp_path, "0.h5", "z.bag", *(f"take_{n % 9}/{n}.jpg" for n in range(300)))
-    assert [f.problem.split()[0] for f in located(tmp_path).findings] == ["z.bag", "300"]
+    lay_out(tmp_path, "0.h5", "z.rrd", *(f"take_{n % 9}/{n}.jpg" for n in range(300)))
+    assert [f.problem.split()[0] for f in located(tmp_path).findings] == ["z.rrd", "300"]
     lay_out(tmp_path, *(f"{word}/0.mp4" for word in words))
     *named, rest = located(tmp_path).findings
-    assert (len(named), named[0].file) == (MOST_FINDINGS, "z.bag")
+    assert (len(named), named[0].file) == (MOST_FINDINGS, "z.rrd")
     assert int(rest.problem.split()[0]) == 1 + len(words) + 300 - MOST_FINDINGS
 
 
@@ -143,9 +141,9 @@ def test_a_name_does_not_depend_on_neighbours(tmp_path, pattern, name):
 def test_names_that_are_not_utf8(tmp_path, cli, merge):
     folder = tmp_path / "in"
     root = write_lerobot(folder / "a", [5], cameras=())
-    lay_out(folder, "caf\udce9.txt", "caf\udce9.bag", "a/caf\udce9.txt", "a/meta/caf\udce9.txt")
+    lay_out(folder, "caf\udce9.txt", "caf\udce9.rrd", "a/caf\udce9.txt", "a/meta/caf\udce9.txt")
     (root / "l\udce9").symlink_to(root / "meta/info.json")
-    assert unread(folder) == ["caf\\xe9.bag"]
+    assert unread(folder) == ["caf\\xe9.rrd"]
     assert (merge(folder) / "meta/info.json").exists()
     write_lerobot(folder / "b", [5], 9, cameras=()).rename(folder / "\udce9t\udce9")
     done = cli("check", folder)

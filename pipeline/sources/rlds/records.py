@@ -10,7 +10,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from pipeline.findings import Unreadable
-from pipeline.sources.files import refuse_lfs_pointer
+from pipeline.sources.files import refuse_lfs_pointer, rule_out_the_disk
 
 MAX_RECORD_BYTES = 2**31 - 1  # The most that protobuf can hold.
 _AGAIN = "Copy the shard again, or exclude the episode."
@@ -107,11 +107,8 @@ class Shard:
         return payload
 
     def _rule_out_the_disk(self) -> None:
-        """ArrayRecord reports a failing disk as it does damage. Python's own read raises."""
         if not self._is_read_through:
-            with self.path.open("rb") as file:
-                while file.read(2**22):
-                    pass
+            rule_out_the_disk(self.path)
             self._is_read_through = True
 
 

@@ -1,9 +1,13 @@
 """The numbers in one message. Its clocks, counters and uncertainties are never among them."""
 
+import dataclasses
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 Label = str | int
 
@@ -13,6 +17,7 @@ _BOOKKEEPING = re.compile(
     r"|(time|timestamp|stamp|duration|seq|sequence|covariance)_.*|.*_covariance_type"
     r"|(control_)?mode|status|valid|error_code|frame(_number)?"
 )
+_NUMBER = int | float | np.number | np.bool_
 _CLOCK_TYPES = ("Time", "Duration", "Timestamp", "Header")
 _NAME_LISTS = ("name", "names", "joint_names", "dof_names")
 # Where a message keeps its value, beside other quantities of the same joints.
@@ -38,12 +43,25 @@ def fields_of(message: Any) -> list[str]:
     descriptor = getattr(message, "DESCRIPTOR", None)
     if descriptor:
         return [f.name for f in descriptor.fields]
+    if dataclasses.is_dataclass(message):  # rosbags gives constants as fields with a default.
+        return [f.name for f in dataclasses.fields(message) if f.default is dataclasses.MISSING]
+    if _is_json_object(message):
+        return list(vars(message))
     return list(getattr(message, "__slots__", ()))
 
 
+def _is_json_object(message: Any) -> bool:
+    return type(message) is SimpleNamespace
+
+
 def nanoseconds(clock: Any) -> int | None:
-    for whole, part in (("sec", "nanosec"), ("seconds", "nanos"), ("sec", "nsec")):
-        if hasattr(clock, part):
+    for whole, part in (
+        ("sec", "nanosec"),
+        ("seconds", "nanos"),
+        ("sec", "nsec"),
+        ("secs", "nsecs"),
+    ):
+        if hasattr(clock, whole) and hasattr(clock, part):
             return int(getattr(clock, whole) * 10**9 + getattr(clock, part))
     return None
 
@@ -72,17 +90,17 @@ def samples(
 
 
 def _is_list(value: Any) -> bool:
-    return hasattr(value, "__len__") and not isinstance(value, str | Mapping)
+    return hasattr(type(value), "__len__") and not isinstance(value, str | Mapping)
 
 
 def _is_numbers(value: Any) -> bool:
     first = next(iter(value), 0) if _is_list(value) else value
-    return isinstance(first, int | float)
+    return isinstance(first, _NUMBER)
 
 
 def _names_in(message: Any) -> Sequence[str]:
-    lists = (getattr(message, name, None) for name in _NAME_LISTS)
-    return next((list(names or ()) for names in lists if _is_list(names)), ())
+    lists = (getattr(message, name, ()) for name in _NAME_LISTS)
+    return next((list(names) for names in lists if _is_list(names) and len(names)), ())
 
 
 def _labelled(numbers: Any, reading: Reading) -> dict[Label, float]:
@@ -158,6 +176,9 @@ def _values(message: Any, reading: Reading) -> dict[Label, float]:
         if len(leaves) == len(reading.names):
             return _labelled(list(leaves.values()), reading)
         reading.names = ()
+        if _is_json_object(message):  # Its keys may come in any order, so they serve as names.
+            leaves = {str(label).lstrip("."): value for label, value in leaves.items()}
+            reading.names = list(map(str, leaves))
         return leaves
     for name in fields:
         if name != chosen and name not in reading.passed_over and name not in _NAME_LISTS:
@@ -179,11 +200,12 @@ def _pass_over(name: str, value: Any, reading: Reading) -> None:
 
 def _is_bookkeeping(name: str, value: Any) -> bool:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
-    return type(value).__name__ in _CLOCK_TYPES or _BOOKKEEPING.fullmatch(words) is not None
+    is_clock = type(value).__name__ in _CLOCK_TYPES or nanoseconds(value) is not None
+    return is_clock or _BOOKKEEPING.fullmatch(words) is not None
 
 
 def _leaves(value: Any, label: str, reading: Reading) -> Iterator[tuple[Label, float]]:
-    if isinstance(value, int | float):
+    if isinstance(value, _NUMBER):
         yield label, float(value)
     elif isinstance(value, Mapping):
         for key in sorted(value):

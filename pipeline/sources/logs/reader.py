@@ -1,4 +1,4 @@
-"""The MCAP reader."""
+"""One log as one episode, with its topics put on one clock."""
 
 import functools
 import re
@@ -14,13 +14,14 @@ from pipeline.settings.schema import ChannelOrder, Source
 from pipeline.sources.asked import Asked, refuse_idle_settings
 from pipeline.sources.columns import to_column
 from pipeline.sources.episode import TIMESTAMP, Episode, Recording
-from pipeline.sources.mcap import topics
-from pipeline.sources.mcap.align import align, latest
-from pipeline.sources.mcap.bag import open_bag
-from pipeline.sources.mcap.cameras import CAMERA_TYPES, channel_order, first_decodable, pictures
-from pipeline.sources.mcap.log import Log
-from pipeline.sources.mcap.messages import Label
-from pipeline.sources.mcap.values import Signal
+from pipeline.sources.logs import topics
+from pipeline.sources.logs.align import align, latest
+from pipeline.sources.logs.bag import open_bag
+from pipeline.sources.logs.cameras import channel_order, first_decodable, pictures
+from pipeline.sources.logs.log import Log
+from pipeline.sources.logs.messages import Label
+from pipeline.sources.logs.topics import CAMERA_TYPES
+from pipeline.sources.logs.values import Signal
 from pipeline.sources.parts import Parts, as_yaml
 from pipeline.sources.success import outcome_named
 from pipeline.video.index import Ints
@@ -29,7 +30,7 @@ _FILLER_WORDS = ("camera", "image_raw", "image", "compressed", "video", "color",
 
 
 def open_recording(path: Path, source: Source) -> Recording:
-    return McapRecording(path, source)
+    return LogRecording(path, source)
 
 
 @dataclass
@@ -47,19 +48,25 @@ class _Heard:
         return list(dict.fromkeys([*self.cameras, *(s.topic for s in signals), *self.flags]))
 
 
-class McapRecording(Recording):
-    format = "MCAP"
-
+class LogRecording(Recording):
     def __init__(self, path: Path, source: Source) -> None:
         super().__init__(path, source)
         refuse_idle_settings(source, followed=("clock", "max_staleness"))
         self._bag = open_bag(path)
-        self._log = Log(self._bag.files)
+        self._log = Log(self._bag)
+        self.format = self._log.format
+        if source.clock == "publish_time" and not self._log.has_publish_times:
+            self.close()
+            problem = f"`clock` is publish_time, which a {self.format} does not store."
+            raise Unreadable("setting-wrong", problem, "Set `clock` to log_time or message.")
         self._asked = Asked(self, has_groups=False)
         number = re.fullmatch(r"episode_?(\d{1,9})", path.stem)
         self.numbered = number is not None
         self.numbers = [int(number[1]) if number else 0] if self._log.types else []
         self.metadata = {"topics": dict(sorted(self._log.types.items()))}
+
+    def close(self) -> None:
+        self._log.close()
 
     def column_name(self, key: str) -> str:
         return re.sub("[/:]", ".", key.strip("/"))
@@ -114,7 +121,8 @@ class McapRecording(Recording):
                 parts.notes.append(f"{topic} is re-encoded, because it is put on a fixed rate.")
         self._describe_clock(parts, next(iter({**camera_times, **signal_times}.items())))
         if heard.unstamped:
-            parts.notes.append(f"{listed(heard.unstamped)}: no stamps, so timed by publish_time.")
+            clock = "publish_time" if log.has_publish_times else "log_time"
+            parts.notes.append(f"{listed(heard.unstamped)}: no stamps, so timed by {clock}.")
         self._add_texts(parts, heard, aligned.times)
         self._add_the_rest(parts, heard)
         task = next((r["task"] for r in self._records.values() if "task" in r), None)
@@ -178,7 +186,7 @@ class McapRecording(Recording):
                 heard.flags[entry.topic] = entry.content.data
             for signal in listeners:
                 if signal.topic == entry.topic:
-                    signal.add(time, entry.message.publish_time, entry.content)
+                    signal.add(time, entry.publish_time, entry.content)
         if silent := [topic for topic, times in heard.cameras.items() if not times]:
             problem = f"Nothing was recorded on {listed(silent)}."
             raise Unreadable("key-missing", problem, "Exclude the recording, or `drop` the topic.")

@@ -1,5 +1,6 @@
 """Pictures out of raw, compressed and video messages."""
 
+import base64
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -9,26 +10,14 @@ import numpy as np
 from pipeline.errors import raise_machine_fault
 from pipeline.findings import Unreadable
 from pipeline.settings.schema import ChannelOrder
-from pipeline.sources.mcap.log import Entry, Log
+from pipeline.sources.logs.files import Entry
+from pipeline.sources.logs.log import Log
+from pipeline.sources.logs.raw_pictures import BAYER, from_bayer, is_raw_encoding, raw_picture
 from pipeline.sources.pictures import decode_image
 from pipeline.video.convert import convert
 from pipeline.video.decode import Picture
 
-CAMERA_TYPES = ("Image", "RawImage", "CompressedImage", "CompressedVideo")
 _VIDEO_CODECS = {"h264": "h264", "h265": "hevc", "hevc": "hevc", "vp9": "vp9", "av1": "libdav1d"}
-# Type, channels stored, and which of them are red, green and blue.
-_RAW: dict[str, tuple[str, int, Any]] = {
-    "rgb8": ("u1", 3, [0, 1, 2]),
-    "bgr8": ("u1", 3, [2, 1, 0]),
-    "8UC3": ("u1", 3, [2, 1, 0]),
-    "rgba8": ("u1", 4, [0, 1, 2]),
-    "bgra8": ("u1", 4, [2, 1, 0]),
-    "mono8": ("u1", 1, 0),
-    "8UC1": ("u1", 1, 0),
-    "mono16": ("u2", 1, 0),
-    "16UC1": ("u2", 1, 0),
-    "32FC1": ("f4", 1, 0),
-}
 _DEPTH_HEADER_BYTES = 12
 
 
@@ -37,27 +26,25 @@ def _unknown(topic: str, encoding: str) -> Unreadable:
     return Unreadable("unknown-codec", problem, "Convert the recording, or `drop` the topic.")
 
 
+def _payload(content: Any) -> bytes:
+    """JSON holds bytes as base64."""
+    return base64.b64decode(content.data) if isinstance(content.data, str) else bytes(content.data)
+
+
 def _still(entry: Entry) -> Picture:
     content = entry.content
     if not hasattr(content, "data"):
         raise _unknown(entry.topic, type(content).__name__)
-    if not (hasattr(content, "step") and hasattr(content, "encoding")):
-        form = str(getattr(content, "format", ""))
-        if "compressedDepth" in form and not form.startswith("16UC1"):
-            raise _unknown(entry.topic, form)
-        return decode_image(
-            bytes(content.data)[_DEPTH_HEADER_BYTES * ("compressedDepth" in form) :]
-        )
-    if content.encoding not in _RAW:
-        raise _unknown(entry.topic, content.encoding)
-    kind, channels, order = _RAW[content.encoding]
-    dtype = np.dtype((">" if getattr(content, "is_bigendian", False) else "<") + kind)
-    rows = np.frombuffer(bytes(content.data), np.uint8).reshape(content.height, content.step)
-    pixels = np.ascontiguousarray(rows[:, : content.width * channels * dtype.itemsize]).view(dtype)
-    picture: Picture = pixels.reshape(content.height, content.width, channels)[..., order].astype(
-        kind
-    )
-    return picture
+    if hasattr(content, "width") and hasattr(content, "encoding"):
+        if not is_raw_encoding(content.encoding):
+            raise _unknown(entry.topic, content.encoding)
+        return raw_picture(content, _payload(content))
+    form = str(getattr(content, "format", ""))
+    if "compressedDepth" in form and (not form.startswith("16UC1") or "rvl" in form):
+        raise _unknown(entry.topic, form)
+    picture = decode_image(_payload(content)[_DEPTH_HEADER_BYTES * ("compressedDepth" in form) :])
+    bayer = BAYER.match(form)
+    return from_bayer(picture, bayer[1]) if bayer and picture.ndim == 2 else picture
 
 
 def _video_frames(entries: Iterable[Entry]) -> Iterator[av.VideoFrame]:
@@ -70,7 +57,7 @@ def _video_frames(entries: Iterable[Entry]) -> Iterator[av.VideoFrame]:
                 raise _unknown(entry.topic, entry.content.format)
             decoder = av.CodecContext.create(_VIDEO_CODECS[entry.content.format], "r")
             decoder.thread_count = 1
-        data = bytes(entry.content.data)
+        data = _payload(entry.content)
         packet = av.Packet(len(data))
         packet.update(data)
         packet.pts = number

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from pipeline.findings import Unreadable, listed
 
+CAMERA_TYPES = ("Image", "RawImage", "CompressedImage", "CompressedVideo")
 _JOINT_TYPES = (
     "JointState",
     "JointStates",
@@ -29,6 +30,7 @@ _BOOKKEEPING_TYPES = (
     "Log",
     "ParameterEvent",
     "TFMessage",
+    "tfMessage",
     "FrameTransform",
     "FrameTransforms",
     "TransitionEvent",
@@ -38,6 +40,10 @@ _BOOKKEEPING_TYPES = (
 
 def described(types: Mapping[str, str]) -> str:
     return listed((f"{topic} ({kind})" for topic, kind in sorted(types.items())), 40)
+
+
+def is_known_type(kind: str) -> bool:
+    return kind in (*CAMERA_TYPES, *_JOINT_TYPES, *_OTHER_TYPES, *_BOOKKEEPING_TYPES)
 
 
 def is_bookkeeping(topic: str, kind: str) -> bool:

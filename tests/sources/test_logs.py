@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pipeline.sources.columns import to_numpy
-from pipeline.sources.mcap.align import align
+from pipeline.sources.logs.align import align
 from tests.kit import logs, marks
 from tests.kit.formats import image_file
 from tests.kit.oracle import assert_sound, rows_of, tasks_of
@@ -51,7 +51,7 @@ def test_damage_is_named(tmp_path, check):
 
 def test_a_missing_extra_is_named(tmp_path, cli, monkeypatch):
     path = logs.write_ros2(tmp_path / "a.mcap", 1)
-    for name in [name for name in sys.modules if name.startswith("pipeline.sources.mcap.")]:
+    for name in [name for name in sys.modules if name.startswith("pipeline.sources.logs.")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "mcap.reader", None)
     assert "pip install '.[mcap]'" in cli("check", path).out

@@ -8,7 +8,7 @@ from typing import Any
 
 from pipeline.findings import Unreadable, listed
 from pipeline.sources.columns import MAX_VALUES_PER_FRAME
-from pipeline.sources.mcap.messages import Label, Reading, fields_of, samples
+from pipeline.sources.logs.messages import Label, Reading, fields_of, samples
 
 
 @dataclass

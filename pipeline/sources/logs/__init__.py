@@ -1,0 +1,1 @@
+"""Logs of messages on topics: MCAP files and ROS bags."""

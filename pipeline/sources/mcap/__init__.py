@@ -1,1 +1,0 @@
-"""MCAP logs of ROS 2 or Foxglove protobuf messages, one episode each."""

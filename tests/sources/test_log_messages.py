@@ -1,0 +1,91 @@
+import base64
+
+import numpy as np
+import pytest
+
+from tests.kit import bags, marks
+from tests.kit.oracle import assert_sound, rows_of, tasks_of
+from tests.kit.reading import FPS, findings_of, pictures_of, read_all
+
+
+def test_json_messages_need_no_schema(tmp_path, merge):
+    merged = merge(bags.write_json(tmp_path / "a.mcap", 3), *FPS)
+    assert (assert_sound(merged), set(tasks_of(merged))) == ([3], {"fold"})
+    np.testing.assert_array_equal(rows_of(merged)["action"], marks.actions(3, 6))
+
+
+def test_json_keys_are_names_in_whatever_order_they_come(tmp_path):
+    def command(frame):
+        pairs = [("wrist", 0.5), ("sent", {"sec": 7, "nsec": 7}), ("seq", 7), ("elbow", frame / 8)]
+        return dict(pairs[:: -1 if frame % 2 else 1])
+
+    path = bags.write_json(tmp_path / "a.mcap", 3, others={"/arm/command": command})
+    (episode,) = read_all(path, action="/arm/command")
+    assert episode.rows["action"].to_pylist() == [[frame / 8, 0.5] for frame in range(6)]
+    assert episode.names["action"] == ["elbow", "wrist"]
+
+
+@pytest.mark.parametrize(
+    ("message", "code"),
+    [
+        (b"[0.5, null]", "action-not-finite"),
+        (b"[0.5, ", "unreadable"),
+        (b"[" * 40 + b"]" * 40, "limit-exceeded"),
+        (b"[" * 100_000, "limit-exceeded"),
+    ],
+    ids=["null", "cut", "deep", "very deep"],
+)
+def test_bad_json_is_named(tmp_path, cli, message, code):
+    path = bags.write_json(tmp_path / "a.mcap", 3, others={"/arm/command": lambda _: message})
+    assert findings_of(cli, path, code, action="/arm/command")
+
+
+# Four blocks of colour, which survive the halved colour resolution of these encodings.
+COLOURS = np.array([[(200, 30, 30), (30, 200, 30)], [(30, 30, 200), (220, 220, 40)]], np.uint8)
+PICTURE = COLOURS.repeat(16, axis=0).repeat(18, axis=1)
+
+
+def stored_rows(encoding):
+    """By the formulas of BT.601, and the byte orders of V4L2."""
+    red, green, blue = np.moveaxis(PICTURE / 255, -1, 0)
+    y = 16 + 65.481 * red + 128.553 * green + 24.966 * blue
+    u = (128 - 37.797 * red - 74.203 * green + 112 * blue)[:, ::2]
+    v = (128 + 112 * red - 93.786 * green - 18.214 * blue)[:, ::2]
+    if encoding.startswith("bayer"):
+        channels = np.array(["rgb".index(letter) for letter in encoding[6:10]]).reshape(2, 2)
+        mosaic = np.take_along_axis(PICTURE, np.tile(channels, (16, 18))[..., None], 2)[..., 0]
+        return mosaic if encoding.endswith("8") else (mosaic.astype("<u2") << 8).view("u1")
+    if encoding.startswith("nv"):
+        pairs = np.stack([u, v] if encoding == "nv12" else [v, u], -1)[::2].reshape(16, -1)
+        return np.vstack([y, pairs]).round().astype("u1")
+    left, right = y[:, ::2], y[:, 1::2]
+    order = [left, u, right, v] if "yuy" in encoding else [u, left, v, right]
+    return np.stack(order, -1).reshape(32, -1).round().astype("u1")
+
+
+def write_raw(path, encoding, rows, step):
+    data = base64.b64encode(rows.tobytes()).decode()
+    message = {"width": 36, "height": 32, "encoding": encoding, "step": step, "data": data}
+    return bags.write_json(path, 3, 2, {"/front": lambda _: message})
+
+
+@pytest.mark.parametrize("padding", [0, 12])
+@pytest.mark.parametrize(
+    "encoding",
+    ["yuyv", "yuv422_yuy2", "uyvy", "yuv422", "nv12", "nv21", "bayer_grbg16"]
+    + [f"bayer_{pattern}8" for pattern in ("rggb", "bggr", "gbrg", "grbg")],
+)
+def test_raw_encodings_keep_their_colours(tmp_path, encoding, padding):
+    rows = np.pad(stored_rows(encoding), ((0, 0), (0, padding)), constant_values=255)
+    path = write_raw(tmp_path / "a.mcap", encoding, rows, rows.shape[1])
+    picture = pictures_of(path)["front"][0]
+    assert picture.shape == PICTURE.shape
+    inner = np.ix_([4, 11, 20, 31], [0, 13, 22, 35])
+    np.testing.assert_allclose(picture[inner], PICTURE[inner], atol=4)
+
+
+def test_a_step_may_count_the_colour_plane_but_must_fit_the_bytes(tmp_path, cli):
+    path = write_raw(tmp_path / "a.mcap", "nv12", stored_rows("nv12"), 54)
+    np.testing.assert_allclose(pictures_of(path)["front"][0][8::16, 9::18], COLOURS, atol=4)
+    path = write_raw(tmp_path / "b.mcap", "yuyv", stored_rows("yuyv")[1:], 72)
+    assert "cannot have 2,232 bytes" in findings_of(cli, path, "picture-undecodable")[0]["problem"]
