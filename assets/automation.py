@@ -4,18 +4,17 @@ import json
 import time
 import uuid
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
-from assets.project import present_project
+from assets.resources import ProjectResource
 from pipeline.errors import RobomillError, SettingsError
 from pipeline.settings.schema import Schedule, Settings
 from pipeline.stages.watch import Watch, tick
 
 
-def change_sensor(path: Path, loaded: Settings, job: Any) -> dg.SensorDefinition:
+def change_sensor(resource: ProjectResource, loaded: Settings, job: Any) -> dg.SensorDefinition:
     @dg.sensor(
         name="sources_changed",
         job=job,
@@ -25,7 +24,7 @@ def change_sensor(path: Path, loaded: Settings, job: Any) -> dg.SensorDefinition
     def sensor(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Starts one run once changed recordings or settings have settled."""
         try:
-            project = present_project(path, loaded)
+            project = resource.open()
             if not project.settings.sensor.enabled:
                 return dg.SkipReason("The settings turn the sensor off.")
             watch, reason = tick(project, Watch(**json.loads(context.cursor or "{}")), time.time())

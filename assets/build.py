@@ -7,7 +7,7 @@ import dagster as dg
 from assets import cluster
 from assets.automation import change_sensor, cron_schedule
 from assets.merged import merged_asset, publish_asset
-from assets.project import project_resource
+from assets.resources import LOCK, PROJECT, OutputLock, ProjectResource, graph_key
 from assets.training import (
     frames_asset,
     manifest_asset,
@@ -15,14 +15,15 @@ from assets.training import (
     training_assets,
     videos_asset,
 )
-from assets.validation import report_asset, source_asset
-from pipeline.settings import Settings, load_settings
+from assets.validation import catalog_asset, report_asset, source_asset
+from pipeline.settings import Settings
+from pipeline.stages.opening import open_project
 
 JOB = "robomill"
 
 
 def _assets(settings: Settings) -> list[dg.AssetsDefinition]:
-    assets = [report_asset(settings), splits_asset(settings)]
+    assets = [catalog_asset(settings), report_asset(settings), splits_asset(settings)]
     for name in settings.sources:
         ahead = [cluster.scans_asset(name)] if settings.cluster else []
         assets += [*ahead, source_asset(name, [asset.key for asset in ahead])]
@@ -40,16 +41,29 @@ def _assets(settings: Settings) -> list[dg.AssetsDefinition]:
     return [*assets, *outputs, manifest_asset(ends), *map(publish_asset, settings.publish)]
 
 
-def build_definitions(path: Path) -> dg.Definitions:
-    settings = load_settings(path)
-    job = dg.define_asset_job(JOB, description="Check, merge and prepare everything.")
+def _executor(settings: Settings) -> dg.ExecutorDefinition:
+    # A process per step costs seconds each; the steps spread their own work over the cores.
+    return cluster.celery(settings.cluster) if settings.cluster else dg.in_process_executor
+
+
+def build_definitions(path: Path, is_whole_project: bool = True) -> dg.Definitions:
+    """As a part of a user's project, they leave the default executor to that."""
+    settings = open_project(path).settings
+    project = ProjectResource(settings_file=str(path), loaded_graph=graph_key(settings))
+    assets, executor = _assets(settings), _executor(settings)
+    job = dg.define_asset_job(
+        JOB,
+        dg.AssetSelection.assets(*assets),
+        description="Check, merge and prepare everything.",
+        executor_def=executor,
+    )
     return dg.Definitions(
-        assets=dg.with_resources(_assets(settings), {"project": project_resource(path, settings)}),
+        assets=assets,
+        resources={PROJECT: project, LOCK: OutputLock(project=project)},
         jobs=[job],
-        sensors=[change_sensor(path, settings, job)],
+        sensors=[change_sensor(project, settings, job)],
         schedules=[cron_schedule(settings.schedule, job)] if settings.schedule else [],
-        # A process per step costs seconds each; the steps spread their own work over the cores.
-        executor=cluster.celery(settings.cluster) if settings.cluster else dg.in_process_executor,
+        executor=executor if is_whole_project else None,
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import dagster as dg
 
+from pipeline.catalog.verdict import Unchecked
 from pipeline.findings import (
     ACTION_BOUNDS,
     FRAME_INDICES,
@@ -13,8 +14,7 @@ from pipeline.findings import (
     Finding,
     errors_in,
 )
-from pipeline.report.document import finding_data
-from pipeline.validation.verdict import Unchecked
+from pipeline.report.document import reported
 
 _CLAIMS = {
     TIMESTAMPS: "Rows and pictures follow each other at the stated rate.",
@@ -40,7 +40,7 @@ def findings_table(findings: Sequence[Finding]) -> dict[str, Any]:
     if findings:
         # One wide column of text: the UI squeezes several into unreadable strips.
         rows = [
-            finding_data(f) | {"problem": f"{f.file or f.source}: {f.problem} {f.remedy}"}
+            vars(reported(f)) | {"problem": f"{f.file or f.source}: {f.problem} {f.remedy}"}
             for f in findings[:_MOST_ROWS]
         ]
         metadata["findings"] = dg.MetadataValue.table(

@@ -1,23 +1,24 @@
-"""Fan scanning and encoding out over Celery workers.
+"""Fan the ingest out over Celery workers.
 
-These assets only fill the shared cache. The assets below them are the same as on one machine,
-and find their work done.
+The workers only build the parts of shards in the shared cache. The assets below are the same as
+on one machine, and find that work done.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
 
 from assets import keys
-from assets.project import PROJECT, failing_plainly, project_of
+from assets.failures import failing_plainly
+from assets.project import RESOURCES, project_asset, project_of
 from pipeline.errors import SettingsError
+from pipeline.ingest.part import build_part
+from pipeline.ingest.sealing import pending_parts, unsealed
 from pipeline.settings.schema import Cluster
-from pipeline.stages.merge import pending_encodes
-from pipeline.stages.project import Project
-from pipeline.validation.cache import forget_read_errors, pending_batches
+from pipeline.stages.gate import passed_selection
 
-_MOST_STEPS = 256  # A step costs seconds to start, so many small batches share one.
+_MOST_STEPS = 256  # A step costs seconds to start, so many small parts share one.
 
 
 def celery(cluster: Cluster) -> dg.ExecutorDefinition:
@@ -31,53 +32,48 @@ def celery(cluster: Cluster) -> dg.ExecutorDefinition:
     return executor
 
 
-def _fan_out(
-    key: dg.AssetKey, deps: Sequence[dg.AssetKey], pending: Callable[[Project], Sequence[Any]]
-) -> dg.AssetsDefinition:
+def scans_asset(source: str) -> dg.AssetsDefinition:
+    key = dg.AssetKey(["cluster", "scans", source])
     name = keys.step_name(key)
-    ins = {f"after_{number}": dep for number, dep in enumerate(deps)}
 
-    @dg.op(
-        name=f"{name}__plan",
-        ins={label: dg.In(dg.Nothing) for label in ins},
-        out=dg.DynamicOut(),
-        required_resource_keys=PROJECT,
-    )
+    @dg.op(name=f"{name}__plan", out=dg.DynamicOut(), required_resource_keys=RESOURCES)
     def plan(context: dg.OpExecutionContext) -> Iterator[dg.DynamicOutput[Any]]:
+        project = project_of(context)
         with failing_plainly():
-            batches = pending(project_of(context))
-        for step in range(min(len(batches), _MOST_STEPS)):
-            yield dg.DynamicOutput(batches[step::_MOST_STEPS], str(step))
+            shards = project.shards(source, project.locate(source, refresh=True))
+            pending = unsealed(shards, project.digests, retry=True)
+            parts = pending_parts(pending, project.settings, source)
+            project.digests.save()
+        for step in range(min(len(parts), _MOST_STEPS)):
+            yield dg.DynamicOutput(parts[step::_MOST_STEPS], str(step))
 
     @dg.op(name=f"{name}__work")
-    def work(batches: Any) -> int:
+    def work(parts: Any) -> int:
         with failing_plainly():
-            for batch in batches:
-                batch.run()
-        return len(batches)
+            for part in parts:
+                build_part(part)
+        return len(parts)
 
     @dg.op(name=f"{name}__collect")
     def collect(counts: list[int]) -> dg.Output[None]:
         return dg.Output(None, metadata={"batches": sum(counts), "up_to_date": not counts})
 
-    @dg.graph(name=name, ins={label: dg.GraphIn() for label in ins})
-    def spread(**after: Any) -> Any:
-        return collect(plan(**after).map(work).collect())
+    @dg.graph(name=name, description="Read, check and encode the source's episodes on workers.")
+    def spread() -> Any:
+        return collect(plan().map(work).collect())
 
     return dg.AssetsDefinition.from_graph(
-        spread, keys_by_input_name=ins, keys_by_output_name={"result": key}, group_name="cluster"
+        spread, keys_by_output_name={"result": key}, group_name="cluster"
     )
 
 
-def scans_asset(name: str) -> dg.AssetsDefinition:
-    def pending(project: Project) -> Sequence[Any]:
-        scans = project.planned_scans(name, project.locate(name, refresh=True))
-        forget_read_errors(scans)
-        return pending_batches(scans, name)
-
-    return _fan_out(dg.AssetKey(["cluster", "scans", name]), [], pending)
-
-
 def encodes_asset(embodiment: str) -> dg.AssetsDefinition:
-    key = dg.AssetKey(["cluster", "encodes", embodiment])
-    return _fan_out(key, [keys.REPORT], lambda project: pending_encodes(project, embodiment))
+    @project_asset(dg.AssetKey(["cluster", "encodes", embodiment]), [keys.REPORT])
+    def encodes(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        """The clips that workers encoded for this embodiment while they read its sources."""
+        with failing_plainly():
+            episodes = passed_selection(project_of(context), embodiment).episodes
+        sizes = [c.size_bytes for e in episodes for c in e.record.clips.values() if c.is_encoded]
+        yield dg.MaterializeResult(metadata={"clips": len(sizes), "bytes": sum(sizes)})
+
+    return encodes

@@ -2,6 +2,9 @@
 
 import dagster as dg
 
+from pipeline.sides import Side
+
+CATALOG = dg.AssetKey("catalog")
 REPORT = dg.AssetKey("validation_report")
 SPLITS = dg.AssetKey("splits")
 MANIFEST = dg.AssetKey("manifest")
@@ -19,9 +22,8 @@ def norm_stats(embodiment: str) -> dg.AssetKey:
     return dg.AssetKey(["norm_stats", embodiment])
 
 
-def training(embodiment: str, group: str | None) -> dg.AssetKey:
-    side = ["train"] if group is None else ["valid", group]
-    return dg.AssetKey(["training", *side, embodiment])
+def training(embodiment: str, side: Side) -> dg.AssetKey:
+    return dg.AssetKey(["training", *side.parts, embodiment])
 
 
 def step_name(key: dg.AssetKey) -> str:

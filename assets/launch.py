@@ -1,6 +1,5 @@
 """Materialize every asset, for `robomill run`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,27 +7,27 @@ import dagster as dg
 from sqlalchemy.exc import DBAPIError
 
 from assets.build import build_job
-from assets.history import pooled_sqlite
 from pipeline.errors import RobomillError
 from pipeline.stages.outcome import RunOutcome
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
-def run_everything(path: Path, on_cluster: bool, when_ready: Callable[[], None]) -> RunOutcome:
-    """Run in the instance that DAGSTER_HOME names, so that the UI's history shows it."""
+def run_everything(path: Path, home: Path, on_cluster: bool) -> RunOutcome:
+    """Run in the instance at `home`, so that the UI's history shows it."""
     try:
-        return _run(path, on_cluster, when_ready)
+        return _run(path, home, on_cluster)
+    except dg.DagsterExecutionInterruptedError:
+        raise KeyboardInterrupt from None
     except DBAPIError as error:
         raise RobomillError(
             f"Dagster cannot write its history ({error.orig}). The last good output is in place."
         ) from None
 
 
-def _run(path: Path, on_cluster: bool, when_ready: Callable[[], None]) -> RunOutcome:
+def _run(path: Path, home: Path, on_cluster: bool) -> RunOutcome:
     job = build_job(str(path))
-    with pooled_sqlite(), dg.DagsterInstance.get() as instance:
-        when_ready()
+    with dg.DagsterInstance.from_config(str(home)) as instance:
         if on_cluster:
             portable = dg.build_reconstructable_job("assets.build", "build_job", (str(path),))
             result: Any = dg.execute_job(portable, instance, run_config=_QUIET)
@@ -37,6 +36,8 @@ def _run(path: Path, on_cluster: bool, when_ready: Callable[[], None]) -> RunOut
     outcome = RunOutcome(exit_code=0 if result.success else 1)
     for event in result.all_events:
         data = event.event_specific_data
+        if _is_interrupt(getattr(data, "error", None)):
+            raise KeyboardInterrupt
         if event.is_step_materialization:
             metadata = data.materialization.metadata
             outcome.assets[event.asset_key.to_user_string()] = {
@@ -47,10 +48,17 @@ def _run(path: Path, on_cluster: bool, when_ready: Callable[[], None]) -> RunOut
             outcome.exit_code = max(outcome.exit_code, _exit_code(data.user_failure_data.metadata))
         elif event.event_type_value == "ASSET_CHECK_EVALUATION":
             outcome.exit_code = max(outcome.exit_code, _exit_code(data.metadata))
-        elif event.is_step_failure or event.is_resource_init_failure:
+        elif event.is_resource_init_failure and data.error.cause:
+            outcome.messages.append(data.error.cause.message.strip().partition(": ")[2])
+        elif event.is_step_failure:
             is_in_report = data.error.cls_name == "DagsterAssetCheckFailedError"
             outcome.messages += [] if is_in_report else [data.error.to_string()]
     return outcome
+
+
+def _is_interrupt(error: Any) -> bool:
+    names = (dg.DagsterExecutionInterruptedError.__name__, KeyboardInterrupt.__name__)
+    return bool(error) and (error.cls_name in names or _is_interrupt(error.cause))
 
 
 def _exit_code(metadata: Any) -> int:

@@ -7,7 +7,9 @@ import dagster as dg
 
 from assets import keys
 from assets.checks import data_check_results, data_checks
-from assets.project import failing_plainly, project_asset, project_of
+from assets.failures import failing_plainly
+from assets.project import folder_result, project_asset, project_of
+from pipeline.errors import OutputMismatch
 from pipeline.stages.merge import merge
 from pipeline.stages.publish import publish
 
@@ -20,17 +22,13 @@ def merged_asset(embodiment: str, deps: Sequence[dg.AssetKey]) -> dg.AssetsDefin
         """Merged LeRobot v3.0, read back and compared with its sources."""
         project = project_of(context)
         with failing_plainly():
-            result = merge(project, embodiment)
-        if result.findings:
-            yield from data_check_results(result.findings)
-            problem = f"merged/{embodiment} failed its own checks: {result.findings[0].problem}"
-            raise dg.Failure(problem, {"exit_code": 1}, allow_retries=False)
-        path = dg.MetadataValue.path(project.workspace.merged(embodiment))
-        yield dg.MaterializeResult(
-            metadata={"path": path, **result.summary, "up_to_date": result.was_current},
-            data_version=dg.DataVersion(result.key),
-            check_results=data_check_results(result.findings),
-        )
+            try:
+                built = merge(project, embodiment)
+            except OutputMismatch as error:
+                yield from data_check_results(error.findings)
+                raise
+        path = project.workspace.merged(embodiment)
+        yield folder_result(path, built, check_results=data_check_results([]))
 
     return merged
 

@@ -1,22 +1,26 @@
 """The splits, the norm stats, and everything that a trainer reads."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
 from assets import keys
-from assets.project import PROJECT, failing_plainly, project_asset, project_of
+from assets.failures import failing_plainly
+from assets.project import RESOURCES, folder_result, project_asset, project_of
 from pipeline.findings import listed
 from pipeline.settings import Settings
-from pipeline.stages.finish import write_manifest
+from pipeline.sides import TRAIN, Side
+from pipeline.stages.finish import finish
+from pipeline.stages.merge import Built
 from pipeline.stages.pictures import make_frame_cache, make_videos
 from pipeline.stages.train import Trained, make_splits, make_training
 from pipeline.training.checks import NO_LEAKAGE, NORMALIZED_ACTIONS, TRAINING_STATS
 
 _COVERAGE = "window_coverage"
 _CLAIMS = {
-    NO_LEAKAGE: "No episode, and no copy of one, is on two sides.",
+    NO_LEAKAGE: "No episode, and no copy or overlap of one, is on two sides.",
     TRAINING_STATS: "The folder carries the training split's stats.",
     NORMALIZED_ACTIONS: "In a bounded mode, the reader gives actions inside [-1, 1].",
     _COVERAGE: "Every episode gives a window; also counts the observations never conditioned on.",
@@ -53,20 +57,17 @@ def splits_asset(settings: Settings) -> dg.AssetsDefinition:
 
 def training_assets(settings: Settings, embodiment: str) -> dg.AssetsDefinition:
     stats_key = keys.norm_stats(embodiment)
-    sides = {
-        side: keys.training(embodiment, side) for side in (None, *settings.rules_of(embodiment))
-    }
-
+    sides = {side: keys.training(embodiment, side) for side in settings.sides_of(embodiment)}
     specs = [
         dg.AssetSpec(
             stats_key, deps=[keys.SPLITS], description="Norm stats of the training episodes."
         )
     ]
     for side, key in sides.items():
-        about = f"Validation group {side}" if side else "Training split"
+        about = f"Validation group {side.name}" if side.is_validation else "Training split"
         specs.append(dg.AssetSpec(key, deps=[stats_key], description=f"{about}, with windows."))
     checks = [_check(name, key) for key in sides.values() for name in (TRAINING_STATS, _COVERAGE)]
-    checks += [_check(NORMALIZED_ACTIONS, sides[None]), _check(NO_LEAKAGE, sides[None])]
+    checks += [_check(NORMALIZED_ACTIONS, sides[TRAIN]), _check(NO_LEAKAGE, sides[TRAIN])]
 
     # One step, because the stats and the folders that carry them must change together.
     @dg.multi_asset(
@@ -77,27 +78,24 @@ def training_assets(settings: Settings, embodiment: str) -> dg.AssetsDefinition:
         ],
         check_specs=checks,
         can_subset=True,
-        required_resource_keys=PROJECT,
+        required_resource_keys=RESOURCES,
     )
     def training(context: dg.AssetExecutionContext) -> Iterator[Any]:
         project = project_of(context)
         with failing_plainly():
             result = make_training(project, embodiment)
-        failed = [outcome for outcome in result.outcomes if not outcome.passed]
-        built = {stats_key: (project.workspace.stats(embodiment), result.stats)}
+        failed = [outcome for outcome in result.stats.outcomes if not outcome.passed]
+        built: dict[dg.AssetKey, tuple[Path, object]] = {
+            stats_key: (project.workspace.stats(embodiment), result.stats)
+        }
         built |= {
             key: (project.workspace.training(embodiment, s), result.folders[s])
             for s, key in sides.items()
         }
         for key, (path, summary) in built.items():
             if key in context.selected_asset_keys and not failed:
-                metadata = {
-                    "path": dg.MetadataValue.path(path),
-                    **summary,
-                    "up_to_date": result.was_current,
-                }
-                yield dg.MaterializeResult(
-                    asset_key=key, metadata=metadata, data_version=dg.DataVersion(result.key)
+                yield folder_result(
+                    path, Built(result.key, summary, result.was_current), asset_key=key
                 )
         for check in _check_results(result, sides):
             if (
@@ -115,11 +113,11 @@ def training_assets(settings: Settings, embodiment: str) -> dg.AssetsDefinition:
 
 
 def _check_results(
-    result: Trained, sides: dict[str | None, dg.AssetKey]
+    result: Trained, sides: dict[Side, dg.AssetKey]
 ) -> Iterator[dg.AssetCheckResult]:
-    for outcome in result.outcomes:
+    for outcome in result.stats.outcomes:
         yield dg.AssetCheckResult(
-            asset_key=sides[outcome.group],
+            asset_key=sides[outcome.side],
             check_name=outcome.check,
             passed=outcome.passed,
             description=outcome.detail,
@@ -129,23 +127,22 @@ def _check_results(
         yield dg.AssetCheckResult(
             asset_key=sides[side],
             check_name=_COVERAGE,
-            passed=not summary["episodes_without_window"],
+            passed=not summary.episodes_without_window,
             severity=dg.AssetCheckSeverity.WARN,
-            metadata={name: summary[name] for name in figures},
+            metadata={name: getattr(summary, name) for name in figures},
         )
 
 
 def videos_asset(embodiment: str, group: str) -> dg.AssetsDefinition:
     key = dg.AssetKey(["videos", group, embodiment])
 
-    @project_asset(key, [keys.training(embodiment, group)])
+    @project_asset(key, [keys.training(embodiment, Side(group))])
     def videos(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """Videos of the validation episodes."""
         project = project_of(context)
         with failing_plainly():
-            summary, was_current = make_videos(project, embodiment, group)
-        path = dg.MetadataValue.path(project.workspace.videos(embodiment, group))
-        yield dg.MaterializeResult(metadata={"path": path, **summary, "up_to_date": was_current})
+            built = make_videos(project, embodiment, group)
+        yield folder_result(project.workspace.videos(embodiment, group), built)
 
     return videos
 
@@ -156,16 +153,10 @@ def frames_asset(embodiment: str) -> dg.AssetsDefinition:
     @project_asset(key, [keys.merged(embodiment)])
     def frames(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """Every frame, decoded at training size, for WindowDataset to map."""
-
-        def announce(size: str) -> None:
-            context.log.info(size)
-            print(size, flush=True)
-
         project = project_of(context)
         with failing_plainly():
-            summary, was_current = make_frame_cache(project, embodiment, announce)
-        path = dg.MetadataValue.path(project.workspace.frames(embodiment))
-        yield dg.MaterializeResult(metadata={"path": path, **summary, "up_to_date": was_current})
+            built = make_frame_cache(project, embodiment)
+        yield folder_result(project.workspace.frames(embodiment), built)
 
     return frames
 
@@ -173,11 +164,14 @@ def frames_asset(embodiment: str) -> dg.AssetsDefinition:
 def manifest_asset(deps: Sequence[dg.AssetKey]) -> dg.AssetsDefinition:
     @project_asset(keys.MANIFEST, deps)
     def manifest(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        """The version, settings and source fingerprints behind the output."""
+        """What the output was built from. It is kept as the newest version."""
         project = project_of(context)
         with failing_plainly():
-            was_current = write_manifest(project)
-        path = dg.MetadataValue.path(project.workspace.root / "manifest.json")
-        yield dg.MaterializeResult(metadata={"path": path, "up_to_date": was_current})
+            version, was_current = finish(project)
+        path = dg.MetadataValue.path(project.workspace.manifest)
+        yield dg.MaterializeResult(
+            metadata={"path": path, "version": version, "up_to_date": was_current},
+            data_version=dg.DataVersion(version),
+        )
 
     return manifest

@@ -1,5 +1,6 @@
-"""The source assets and the validation report."""
+"""The source assets, the catalog and the validation report."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -7,12 +8,13 @@ import dagster as dg
 
 from assets import keys
 from assets.checks import data_check_results, data_checks, findings_table
-from assets.project import failing_plainly, project_asset, project_of
+from assets.failures import failing_plainly
+from assets.project import project_asset, project_of
+from pipeline.catalog.verdict import not_checked
 from pipeline.report.figures import source_figures
 from pipeline.report.page import source_plots
 from pipeline.settings import Settings
-from pipeline.stages.validate import validate
-from pipeline.validation.verdict import not_checked
+from pipeline.stages.validate import validate, write_catalog
 
 _MOST_TASKS = 50
 
@@ -26,33 +28,53 @@ def source_asset(name: str, deps: Sequence[dg.AssetKey]) -> dg.AssetsDefinition:
         """Recordings, read and checked."""
         project = project_of(context)
         with failing_plainly():
-            scan = project.scan(name, refresh=not deps)
-        figures = source_figures(scan)
+            (ingested,) = project.sources([name], refresh=not deps, retry=True)
+        findings = [*ingested.unknown_names.values(), *ingested.findings]
+        figures = dict(vars(source_figures(ingested)))
         figures["tasks"] = dict(list(figures["tasks"].items())[:_MOST_TASKS])
-        if plots := source_plots(scan):
+        if plots := source_plots(ingested):
             figures["plots"] = dg.MetadataValue.md("\n\n".join(plot.markdown() for plot in plots))
         figures |= {
-            "commit": scan.located.commit,
-            "notes": scan.notes[:100],
-            "up_to_date": scan.was_cached,
+            "commit": ingested.files.commit,
+            "notes": ingested.notes[:100],
+            "up_to_date": ingested.was_current,
         }
         yield dg.MaterializeResult(
-            metadata=findings_table(scan.findings)
+            metadata=findings_table(findings)
             | {k: v for k, v in figures.items() if v not in (None, {}, [])},
-            data_version=dg.DataVersion(scan.located.fingerprint),
+            data_version=dg.DataVersion(ingested.fingerprint),
             check_results=data_check_results(
-                scan.findings, list(not_checked(scan, project.settings.deep))
+                findings, list(not_checked(ingested, project.settings.deep))
             ),
         )
 
     return source
 
 
+def catalog_asset(settings: Settings) -> dg.AssetsDefinition:
+    @project_asset(keys.CATALOG, list(map(keys.source, settings.sources)))
+    def catalog(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        """One row for every episode seen, kept or not."""
+        project = project_of(context)
+        with failing_plainly():
+            table, was_current = write_catalog(project)
+        yield dg.MaterializeResult(
+            metadata={
+                "path": dg.MetadataValue.path(project.workspace.catalog),
+                "episodes": len(table),
+                **Counter(table["status"].to_pylist()),
+                "up_to_date": was_current,
+            }
+        )
+
+    return catalog
+
+
 def report_asset(settings: Settings) -> dg.AssetsDefinition:
     claim = "No error is left, or only errors in episodes that quarantine leaves out."
     passed = dg.AssetCheckSpec("passed", asset=keys.REPORT, description=claim, blocking=True)
 
-    @project_asset(keys.REPORT, list(map(keys.source, settings.sources)), [passed])
+    @project_asset(keys.REPORT, [*map(keys.source, settings.sources), keys.CATALOG], [passed])
     def report(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """The verdict on all sources. Nothing below runs unless it passes."""
         project = project_of(context)

@@ -1,19 +1,16 @@
 """Run assets that do nothing, with the keys and checks of a settings file: Dagster's own cost."""
 
-import gc
 import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
-gc.set_threshold(100_000, 20, 100)  # As the command does, so that the comparison is fair.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # As the command does, so that the comparison is fair.
 
-import dagster as dg  # noqa: E402
+import dagster as dg
 
-from assets.build import build_definitions  # noqa: E402
-from assets.history import pooled_sqlite  # noqa: E402
+from assets.build import build_definitions
 
 
 def _emptied(real: dg.AssetsDefinition) -> dg.AssetsDefinition:
@@ -35,7 +32,6 @@ if __name__ == "__main__":
         "class": "NoOpComputeLogManager",
     }
     overrides = {"compute_logs": quiet, "telemetry": {"enabled": False}}
-    with pooled_sqlite(), dg.DagsterInstance.local_temp(str(home), overrides) as instance:
+    with dg.DagsterInstance.local_temp(str(home), overrides) as instance:
         silent = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
         dg.materialize([_emptied(asset) for asset in assets], silent, instance)
-    gc.freeze()

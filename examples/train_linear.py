@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.training import WindowDataset, validation_datasets
+from robomill import WindowDataset, validation_datasets
 
 
 def as_arrays(dataset: WindowDataset) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

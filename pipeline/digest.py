@@ -1,10 +1,13 @@
-"""Keys for cached work."""
+"""Keys for stored work."""
 
-from functools import cache
+import hashlib
 from pathlib import Path
 
 import xxhash
 from pydantic_core import to_json
+
+# Part of each stage's keys. Raise one when the stage gives other results for the same input.
+STAGE_VERSIONS = {"encode": 1, "ingest": 1, "export": 1, "training": 1, "report": 1}
 
 
 def digest_of(*parts: object) -> str:
@@ -12,10 +15,6 @@ def digest_of(*parts: object) -> str:
     return xxhash.xxh3_128_hexdigest(to_json(parts))
 
 
-@cache
-def code_version() -> str:
-    """Any change to the engine's code retires every cached result."""
-    digest = xxhash.xxh3_64()
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
+def file_digest(path: Path) -> str:
+    with path.open("rb", buffering=0) as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()

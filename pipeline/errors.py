@@ -1,6 +1,9 @@
 """Errors that a user can act on. The command line prints them without a traceback."""
 
 import errno
+from collections.abc import Sequence
+
+from pipeline.findings import Finding
 
 # What a dataset's own wrong paths, sizes and offsets lead to. Every other code is the machine's.
 _CAUSED_BY_DATA = (
@@ -10,6 +13,8 @@ _CAUSED_BY_DATA = (
 
 
 class RobomillError(Exception):
+    """The base of all errors that robomill raises on purpose."""
+
     exit_code = 1
 
 
@@ -21,6 +26,22 @@ class SettingsError(RobomillError):
 
 class GateClosed(RobomillError):
     """The data failed a check, or has not been checked as it is now."""
+
+
+class NotTrainingData(GateClosed):
+    """A folder that was opened for training is not, or no longer, one that a run finished."""
+
+
+class OutputMismatch(RobomillError):
+    """What robomill wrote failed its own checks, and was not put in place."""
+
+    def __init__(self, findings: Sequence[Finding]) -> None:
+        super().__init__(findings)
+        self.findings = findings
+
+    def __str__(self) -> str:
+        problems = " ".join(dict.fromkeys(finding.problem for finding in self.findings[:5]))
+        return f"The output failed its own checks. {problems} {self.findings[0].remedy}"
 
 
 class SourceChanged(RobomillError):

@@ -70,6 +70,9 @@ KINDS = {
     "picture-frozen": Kind(INTEGRITY),
     "picture-black-briefly": Kind(INTEGRITY, "warning"),
     "picture-frozen-briefly": Kind(INTEGRITY, "warning"),
+    "picture-black-throughout": Kind(INTEGRITY, "warning"),
+    "episode-overlap": Kind(INTEGRITY, "warning"),
+    "excluded-by-position": Kind(INTEGRITY, "warning"),
     "episode-failed": Kind(INTEGRITY, "warning"),
     "state-missing": Kind(INTEGRITY, "warning"),
     "data-unread": Kind(INTEGRITY, "warning"),
@@ -129,6 +132,10 @@ class Unreadable(Exception):
 
     def __str__(self) -> str:
         return f"{self.finding.problem} {self.finding.remedy}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def errors_in(findings: Iterable[Finding]) -> list[Finding]:

@@ -1,27 +1,27 @@
-"""Spread work over the cores, with a progress bar once it takes a while."""
+"""Spread work over the cores, and tell how far it is once it takes a while."""
 
-import gc
+import contextlib
+import logging
 import multiprocessing
 import os
+import signal
 import sys
+import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from tqdm import tqdm
+
+from pipeline import log
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_WORKERS = 16
-_WORKER_START_SECONDS = 0.5
-
-
-def collect_rarely() -> None:
-    """Python's collector otherwise walks the whole heap again and again, to find almost nothing."""
-    gc.set_threshold(100_000, 20, 100)
+_given_up: ContextVar[threading.Event] = ContextVar("given_up")
 
 
 def worker_count() -> int:
@@ -31,36 +31,68 @@ def worker_count() -> int:
 
 
 class _Lines(tqdm):  # type: ignore[type-arg]
-    """For a log file, where a bar that redraws itself is noise."""
+    """For a log, where a bar that redraws itself is noise."""
 
     def display(self, msg: str | None = None, pos: int | None = None) -> None:
         if msg is None:
-            print(self, file=sys.stderr)
+            log.info("%s", self)
 
 
 def progress(label: str, total: int) -> "tqdm[Any]":
+    is_silent = not log.isEnabledFor(logging.INFO)
+    options: dict[str, Any] = {"desc": label, "total": total, "leave": False, "disable": is_silent}
     if sys.stderr.isatty():
         shape = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
-        return tqdm(desc=label, total=total, delay=1, leave=False, bar_format=shape)
+        return tqdm(delay=1, bar_format=shape, **options)
     shape = "{desc}: {percentage:.0f}% after {elapsed}"
-    return _Lines(desc=label, total=total, delay=2, mininterval=5, leave=False, bar_format=shape)
+    return _Lines(delay=2, mininterval=5, bar_format=shape, **options)
+
+
+def stop_if_given_up() -> None:
+    """Call inside long work, so that Ctrl+C or a failure elsewhere need not wait for its end."""
+    event = _given_up.get(None)
+    if event and event.is_set():
+        raise CancelledError
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
     """For work that releases the interpreter lock: copying, encoding, decoding, compressing."""
-    pool = ThreadPoolExecutor(worker_count())
+    given_up = threading.Event()
+    pool = ThreadPoolExecutor(worker_count(), initializer=_given_up.set, initargs=(given_up,))
     try:
         return _collect(pool.map(work, items), label, len(items))
     finally:
+        given_up.set()
         pool.shutdown(cancel_futures=True)
 
 
-def in_processes(work: Callable[[Item], object], items: Sequence[Item], label: str) -> None:
-    """For work in Python itself that saves its own result.
+def in_processes(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
+    """For much work in Python itself. A worker takes about a second to start."""
+    workers = min(worker_count(), len(items))
+    if workers < 2 or multiprocessing.current_process().daemon:
+        return in_threads(work, items, label)
+    import loky
 
-    Workers are started only once they would pay for themselves.
-    """
-    _collect(_here_then_elsewhere(work, items), label, len(items))
+    pool = loky.ProcessPoolExecutor(workers, initializer=_end_with, initargs=(os.getpid(),))
+    with contextlib.ExitStack() as stack:
+        stack.callback(pool.shutdown, kill_workers=True)
+        futures = [pool.submit(work, item) for item in items]
+        results = _collect((future.result() for future in futures), label, len(items))
+        stack.pop_all()
+    pool.shutdown()
+    return results
+
+
+def _end_with(parent: int) -> None:
+    """A worker leaves Ctrl+C to its parent, and ends when that does, even by a kill."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _collect(results: Iterator[Result], label: str, total: int) -> list[Result]:
@@ -70,33 +102,3 @@ def _collect(results: Iterator[Result], label: str, total: int) -> list[Result]:
             collected.append(result)
             bar.update()
     return collected
-
-
-def _here_then_elsewhere(work: Callable[[Item], object], items: Sequence[Item]) -> Iterator[object]:
-    workers = 1 if multiprocessing.current_process().daemon else worker_count()
-    started = time.monotonic()
-    for done, item in enumerate(items, 1):
-        yield work(item)
-        spent = time.monotonic() - started
-        saving = spent / done * (len(items) - done) * (1 - 1 / workers)
-        if spent > 0.3 and saving > _WORKER_START_SECONDS and len(items) - done > 1:
-            yield from _with_workers(work, deque(items[done:]), workers)
-            return
-
-
-def _with_workers(
-    work: Callable[[Item], object], waiting: deque[Item], workers: int
-) -> Iterator[object]:
-    """This process keeps working, so that one worker fewer has to start."""
-    import loky
-
-    pool = loky.get_reusable_executor(workers - 1, timeout=5, initializer=collect_rarely)
-    sent: list[Future[object]] = []
-    while waiting:
-        for future in [future for future in sent if future.done()]:
-            sent.remove(future)
-            yield future.result()
-        while len(waiting) > 1 and len(sent) < 2 * (workers - 1):
-            sent.append(pool.submit(work, waiting.popleft()))
-        yield work(waiting.popleft())
-    yield from (future.result() for future in sent)

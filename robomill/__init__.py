@@ -1,1 +1,46 @@
-"""Check robot demonstrations, merge them frame-exactly, and prepare them for training."""
+"""Check robot demonstrations, merge them frame-exactly, and prepare them for training.
+
+docs/python.md describes these names. Everything else in the project is internal.
+"""
+
+from pipeline import __version__
+from pipeline.api.catalog import episodes
+from pipeline.api.direct import Merged, check, merge
+from pipeline.api.failures import CheckFailed
+from pipeline.api.running import definitions, run
+from pipeline.catalog.table import CatalogRow
+from pipeline.errors import (
+    GateClosed,
+    NotTrainingData,
+    OutputMismatch,
+    RobomillError,
+    SettingsError,
+    SourceChanged,
+)
+from pipeline.report.document import Report, ReportedFinding
+from pipeline.stages.outcome import RunResult
+from pipeline.training import Normalizer, WindowDataset, validation_datasets
+
+__all__ = [
+    "CatalogRow",
+    "CheckFailed",
+    "GateClosed",
+    "Merged",
+    "Normalizer",
+    "NotTrainingData",
+    "OutputMismatch",
+    "Report",
+    "ReportedFinding",
+    "RobomillError",
+    "RunResult",
+    "SettingsError",
+    "SourceChanged",
+    "WindowDataset",
+    "__version__",
+    "check",
+    "definitions",
+    "episodes",
+    "merge",
+    "run",
+    "validation_datasets",
+]

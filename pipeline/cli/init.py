@@ -8,17 +8,16 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from pipeline.cli.direct import looking_at, source_names
+from pipeline.api.direct import looking_at
+from pipeline.api.options import ANY_ACTION, source_names
+from pipeline.catalog.verdict import Verdict
+from pipeline.cli.proposals import Candidate, group_into_embodiments
 from pipeline.errors import SettingsError
-from pipeline.findings import errors_in, listed
-from pipeline.report.text import counted
+from pipeline.findings import counted, errors_in, listed
 from pipeline.settings.draft import TODO, Draft, settings_text
 from pipeline.sources.episode import ACTION
 from pipeline.sources.formats import find_recordings
-from pipeline.validation.proposals import Candidate, group_into_embodiments
-from pipeline.validation.verdict import Verdict
 
-_ANY_ACTION = (-1e30, 1e30)
 _UNLIKE = ("shape-mismatch", "scale-differs")
 
 
@@ -38,7 +37,7 @@ def write_settings(paths: Sequence[Path], target: Path) -> int:
         print(f"Fill in the {counted(todo, 'line')} marked {TODO}.")
     flag = "" if target == Path("robomill.yaml") else f" -c {shlex.quote(str(target))}"
     print(f"Then: robomill run{flag}")
-    return 0 if all(candidate.scan.episodes for candidate in candidates.values()) else 1
+    return 0 if all(candidate.source.episodes for candidate in candidates.values()) else 1
 
 
 def _sources_in(path: Path, home: Path) -> list[Path]:
@@ -48,21 +47,18 @@ def _sources_in(path: Path, home: Path) -> list[Path]:
     if found == [path]:
         return found
     if not home.is_relative_to(path.resolve()):
-        with looking_at(path, {"action_range": _ANY_ACTION}) as verdict:
-            is_mixed = any(
-                f.kind.cause == "mismatch" or f.code in _UNLIKE for f in verdict.findings
-            )
-            if not is_mixed and len(verdict.scans[0].formats) == 1:
-                return [path]
+        verdict = _look(path, Draft())
+        is_mixed = any(f.kind.cause == "mismatch" or f.code in _UNLIKE for f in verdict.findings)
+        if not is_mixed and len(verdict.sources[0].formats) == 1:
+            return [path]
     entries = dict.fromkeys(path / recording.relative_to(path).parts[0] for recording in found)
     return [source for entry in entries for source in _sources_in(entry, home)]
 
 
 def _look(path: Path, draft: Draft) -> Verdict:
-    with looking_at(
-        path, {"drop": draft.values.get("drop"), "action_range": _ANY_ACTION}
-    ) as verdict:
-        return verdict
+    options = {"drop": draft.values.get("drop"), "action_range": ANY_ACTION}
+    with looking_at([path], options) as project:
+        return project.verdict()
 
 
 def _survey(path: Path, home: Path) -> Candidate:
@@ -70,24 +66,24 @@ def _survey(path: Path, home: Path) -> Candidate:
     is_near = len(Path(os.path.commonpath([path.resolve(), home])).parts) > 2
     draft.propose("path", os.path.relpath(path.resolve(), home) if is_near else str(path))
     verdict = _look(path, draft)
-    scan = verdict.scans[0]
-    absent = Counter(f.feature for f in scan.findings if f.code == "video-missing")
-    if unsaved := [camera for camera, count in absent.items() if count == len(scan.episodes)]:
+    source = verdict.sources[0]
+    absent = Counter(f.feature for f in source.findings if f.code == "video-missing")
+    if unsaved := [camera for camera, count in absent.items() if count == len(source.episodes)]:
         draft.propose("drop", unsaved, "declared, but no episode has its video")
         verdict = _look(path, draft)
-        scan = verdict.scans[0]
-    draft.remarks.append(f"{', '.join(scan.formats)}, {counted(len(scan.episodes), 'episode')}")
-    codes = {finding.code for finding in scan.findings}
+        source = verdict.sources[0]
+    draft.remarks.append(f"{', '.join(source.formats)}, {counted(len(source.episodes), 'episode')}")
+    codes = {finding.code for finding in source.findings}
     if "fps-unknown" in codes:
-        rate = next((note for note in scan.notes if note.endswith(" Hz.")), "")
+        rate = next((note for note in source.notes if note.endswith(" Hz.")), "")
         draft.propose("fps", None, f"{TODO}: the recording stores no frame rate. {rate}")
     if "task-blank" in codes:
         draft.propose("task", None, "optional: the recording has no task text")
-    for finding in scan.findings:
+    for finding in source.findings:
         if finding.code == "setting-needed" and (key := re.search(r"`(\w+)`", finding.remedy)):
             draft.propose(key[1], None, f"{TODO}: {finding.problem}")
     if damage := [f for f in errors_in(verdict.findings) if f.kind.cause != "settings"]:
         kinds = listed(dict.fromkeys(finding.code for finding in damage))
         draft.remarks.append(f"Fails `robomill check`: {kinds}. {damage[0].problem}")
-    layout = next((episode.layout for episode in scan.episodes if episode.layout), None)
-    return Candidate(draft, scan, layout, scan.moments_of(ACTION))
+    layout = next((episode.layout for episode in source.episodes if episode.layout), None)
+    return Candidate(draft, source, layout, source.moments_of(ACTION))

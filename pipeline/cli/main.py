@@ -1,15 +1,17 @@
 """The commands and their flags. Each imports its code only when it runs, so help is instant."""
 
-import gc
+import contextlib
+import logging
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
-from pipeline import __version__
-from pipeline.cli.options import EXISTING, NEW, config_option, source_options
+from pipeline import __version__, log
+from pipeline.cli.options import EXISTING, NEW, as_options, config_option, source_options
 from pipeline.errors import RobomillError
 
 
@@ -44,7 +46,7 @@ def init(paths: tuple[Path, ...], output: Path) -> int:
 @cli.command()
 @config_option
 def run(config: Path | None) -> int:
-    """Materialize every asset through Dagster."""
+    """Materialize every asset through Dagster. -c also takes a version's manifest."""
     from pipeline.cli.run import run_project
 
     return run_project(config)
@@ -67,9 +69,9 @@ def ui(config: Path | None, port: int) -> int:
 )
 def prune(config: Path | None, everything: bool) -> int:
     """Remove cached work that is no longer used."""
-    from pipeline.cli.run import prune_cache
+    from pipeline.cli.run import prune_project
 
-    return prune_cache(config, everything)
+    return prune_project(config, everything)
 
 
 @cli.command()
@@ -80,21 +82,23 @@ def prune(config: Path | None, everything: bool) -> int:
 @click.option(
     "--on-invalid",
     type=click.Choice(["fail", "quarantine"]),
-    default="fail",
-    help="Stop, or leave bad episodes out.",
+    help="Stop (the default), or leave bad episodes out.",
 )
+@click.option("--max-bad-share", type=float, help="The most that quarantine may leave out.")
+@click.option(
+    "--on-duplicate", type=click.Choice(["keep", "drop"]), help="For exact copies. Default: keep."
+)
+@click.option("--image-size", type=(int, int), metavar="HEIGHT WIDTH", help="Resize all cameras.")
+@click.option("--resample", type=float, metavar="FPS", help="Bring all episodes to this rate.")
 @click.option("--deep", is_flag=True, help="Also decode every picture.")
 @click.option("--video-file-mb", type=float, help="Size limit of a video file.")
 @click.option("--data-file-mb", type=float, help="Size limit of a data file.")
 @source_options
-def merge(paths: tuple[Path, ...], output: Path, on_invalid: str, deep: bool, **flags: Any) -> int:
+def merge(paths: tuple[Path, ...], output: Path, **flags: Any) -> int:
     """Check recordings and merge them into one dataset. The report goes to DIR.report."""
     from pipeline.cli.direct import merge_paths
 
-    limits = {key: flags.pop(key) for key in ("video_file_mb", "data_file_mb")}
-    return merge_paths(
-        paths, output, flags, {"on_invalid": on_invalid, "deep": deep, "merge": limits}
-    )
+    return merge_paths(paths, output, as_options(flags))
 
 
 @cli.command()
@@ -102,11 +106,11 @@ def merge(paths: tuple[Path, ...], output: Path, on_invalid: str, deep: bool, **
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.option("--deep", is_flag=True, help="Also decode every picture.")
 @source_options
-def check(path: Path, as_json: bool, deep: bool, **flags: Any) -> int:
+def check(path: Path, as_json: bool, **flags: Any) -> int:
     """Check one dataset. Nothing is written."""
     from pipeline.cli.direct import check_path
 
-    return check_path(path, flags, as_json, deep)
+    return check_path(path, as_options(flags), as_json)
 
 
 @cli.command()
@@ -130,7 +134,7 @@ def info(
         raise click.UsageError("Give either PATH or --dataset PATH.")
     from pipeline.cli.info import describe_path
 
-    return describe_path(chosen, flags, filter_key, verbose, as_json)
+    return describe_path(chosen, as_options(flags), filter_key, verbose, as_json)
 
 
 @cli.command()
@@ -143,21 +147,109 @@ def repair(path: Path, output: Path | None, **flags: Any) -> int:
     """Write a mended copy of a LeRobot dataset."""
     from pipeline.cli.repair import repair_path
 
-    return repair_path(path, output, flags)
+    return repair_path(path, output, as_options(flags))
+
+
+@cli.command()
+@click.argument("paths", type=EXISTING, nargs=-1, metavar="[PATH]...")
+@config_option
+@click.option("--where", metavar="SQL", help="Only the rows for which this is true.")
+@click.option("--sort", metavar="COLUMN", help="With - before it, the largest come first.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@click.option("--deep", is_flag=True, help="With paths, also decode every picture.")
+@source_options
+def episodes(
+    paths: tuple[Path, ...], config: Path | None, as_json: bool, as_csv: bool, **flags: Any
+) -> None:
+    """List every episode of the project, or of some paths, kept or not."""
+    if (as_json and as_csv) or (paths and config):
+        raise click.UsageError(f"Give either {'PATH or -c' if config else '--json or --csv'}.")
+    from pipeline.api import catalog
+    from pipeline.cli.direct import print_json
+    from pipeline.cli.episodes import print_csv, print_table
+
+    rows = catalog.episodes(paths, settings_file=config, **as_options(flags))
+    if as_json:
+        print_json(rows)
+    elif as_csv:
+        print_csv(rows)
+    else:
+        print_table(rows, flags["sort"])
+
+
+@cli.group(invoke_without_command=True)
+@config_option
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.pass_context
+def versions(context: click.Context, config: Path | None, as_json: bool) -> int:
+    """List the kept versions of the output, oldest first."""
+    from pipeline.cli.versions import print_versions
+
+    context.obj = config
+    return 0 if context.invoked_subcommand else print_versions(config, as_json)
+
+
+@versions.command()
+@click.argument("version", metavar="ID")
+@click.argument("name")
+@config_option
+@click.pass_obj
+def keep(outer_config: Path | None, version: str, name: str, config: Path | None) -> int:
+    """Name a version, so that it is never pruned."""
+    from pipeline.cli.versions import keep_version
+
+    return keep_version(config or outer_config, version, name)
+
+
+@versions.command()
+@click.argument("name")
+@config_option
+@click.pass_obj
+def release(outer_config: Path | None, name: str, config: Path | None) -> int:
+    """Take a name back, so that its version can be pruned."""
+    from pipeline.cli.versions import release_version
+
+    return release_version(config or outer_config, name)
+
+
+@cli.command()
+@click.argument("old")
+@click.argument("new")
+@config_option
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def diff(old: str, new: str, config: Path | None, as_json: bool) -> int:
+    """Show how two versions differ, given their ids or names."""
+    from pipeline.cli.versions import print_diff
+
+    return print_diff(config, old, new, as_json)
 
 
 def command() -> int:
-    """The entry point: `main`, in a process that is tuned for one short job."""
+    """The entry point: `main`, in a process of its own."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, and none is used.
-    gc.set_threshold(100_000, 20, 100)
-    exit_code = main()
-    gc.freeze()  # Spares the last collection, which takes Dagster's heap half a second.
-    return exit_code
+    return main()
+
+
+@contextlib.contextmanager
+def _printing_the_log() -> Iterator[None]:
+    handler, level = logging.StreamHandler(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
 
 
 def main(arguments: list[str] | None = None) -> int:
+    if sys.platform == "win32":
+        print("robomill runs on Linux and macOS; on Windows, run it in WSL.", file=sys.stderr)
+        return 2
     try:
-        return int(cli.main(arguments, prog_name="robomill", standalone_mode=False) or 0)
+        with _printing_the_log():
+            return int(cli.main(arguments, prog_name="robomill", standalone_mode=False) or 0)
     except click.ClickException as error:
         error.show()
         return 2

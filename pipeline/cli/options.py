@@ -1,6 +1,6 @@
 """Flags that stand in for a source's settings in the commands that take no settings file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -45,8 +45,20 @@ _SOURCE_OPTIONS = (
     _many("--rename", "OLD=NEW", "Rename a column or camera."),
     _many("--drop", "KEY", "Leave a column or camera out."),
     click.option("--retime", is_flag=True, help="Derive times from frame numbers."),
-    _many("--set", "KEY=VALUE", "Any other setting of a source, as YAML.", "others"),
+    _many("--set", "KEY=VALUE", "Any other setting, as YAML.", "others"),
 )
+
+
+def as_options(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings that were given, with those of `--set` among them."""
+    from pipeline.settings.load import parse_value
+
+    given = {
+        k: value for k, value in flags.items() if value is not False and value not in (None, (), {})
+    }
+    typed = {key: parse_value(key, text) for key, text in given.pop("others", {}).items()}
+    limits = {key: given.pop(key) for key in ("video_file_mb", "data_file_mb") if key in given}
+    return given | ({"merge": limits} if limits else {}) | typed
 
 
 def source_options(command: Command) -> Command:

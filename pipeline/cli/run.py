@@ -1,77 +1,39 @@
-"""The commands that go through Dagster, which is imported by name and only here."""
+"""The commands that work on a project: `run`, `ui`, `prune` and `demo`."""
 
 import contextlib
-import importlib
-import json
 import os
 import shlex
 import sys
 from pathlib import Path
 from typing import Any
 
-from pipeline.report.text import counted, printable, report_text
-from pipeline.settings import find_settings_file, load_settings
-from pipeline.stages.finish import prune
-from pipeline.stages.head_start import head_start
-from pipeline.stages.outcome import RunOutcome
-from pipeline.stages.project import Project
-from pipeline.store.records import replacing
-from pipeline.store.workspace import waiting_lock
+from pipeline.api.running import attempt_run, dagster_home, definitions
+from pipeline.findings import counted
+from pipeline.report.text import printable, report_text
+from pipeline.settings import find_settings_file
+from pipeline.stages.opening import open_project
+from pipeline.stages.tidy import prune_cache
+from pipeline.store.records import save_if_changed
 
-_INSTANCE = """\
-telemetry: {enabled: false}
-nux: {enabled: false}
-# Capturing output starts processes for every run, and would hide the progress bars.
-compute_logs:
-  module: dagster._core.storage.noop_compute_log_manager
-  class: NoOpComputeLogManager
-retention:
-  sensor: {purge_after_days: {skipped: 1}}
-"""
 _WORKSPACE = (
-    "load_from: [{python_module: {module_name: assets.definitions, location_name: robomill}}]\n"
+    b"load_from: [{python_module: {module_name: assets.definitions, location_name: robomill}}]\n"
 )
 
 
-def _write(path: Path, text: str) -> None:
-    with replacing(path) as partial:
-        partial.write_text(text)
-
-
-def _prepare(config: Path | None) -> tuple[Path, Project]:
-    """Refuse wrong settings before Dagster starts, and give it a home that keeps its history."""
-    path = find_settings_file(config)
-    project = Project(load_settings(path))
-    project.require_apart(project.workspace.root)
-    project.workspace.claim()
-    home = project.workspace.state / "dagster"
-    if not os.environ.get("DAGSTER_HOME"):
-        os.environ["DAGSTER_HOME"] = str(home)
-        if not (home / "dagster.yaml").exists():
-            _write(home / "dagster.yaml", _INSTANCE)
-    os.environ.update(ROBOMILL_CONFIG=str(path), DAGSTER_DISABLE_TELEMETRY="1")
-    return path, project
-
-
 def run_project(config: Path | None) -> int:
-    path, project = _prepare(config)
-    # Also keeps two first runs from setting up Dagster's databases at once.
-    with waiting_lock(project.workspace.state / "command.lock"):
-        with head_start(project) as stop:
-            launch = importlib.import_module("assets.launch")
-            outcome: RunOutcome = launch.run_everything(path, bool(project.settings.cluster), stop)
-        if "validation_report" in outcome.assets:
-            report = json.loads((project.report / "report.json").read_bytes())
-            print(report_text(report, with_notes=False))
-            for key, metadata in sorted(outcome.assets.items()):
-                for line in _summary(key, metadata):
-                    print(printable(line))
-            print(f"Report: {project.report / 'index.html'}")
+    project, outcome, report = attempt_run(config)
+    if report:
+        print(report_text(report, with_notes=False))
+        for key, metadata in sorted(outcome.assets.items()):
+            for line in _summary(key, metadata):
+                print(printable(line))
+        print(f"Report: {project.report / 'index.html'}")
     for message in dict.fromkeys(outcome.messages):
         print(f"Error: {printable(message)}", file=sys.stderr)
     if not outcome.exit_code:
-        is_idle = all(metadata.get("up_to_date", True) for metadata in outcome.assets.values())
-        print(f"{'Nothing changed; up to date' if is_idle else 'Output'}: {project.workspace.root}")
+        print(f"Version: {outcome.assets['manifest']['version']}")
+        label = "Nothing changed; up to date" if outcome.was_current else "Output"
+        print(f"{label}: {project.workspace.root}")
     return outcome.exit_code
 
 
@@ -100,10 +62,13 @@ def _summary(key: str, metadata: dict[str, Any]) -> list[str]:
 
 
 def start_ui(config: Path | None, port: int) -> int:
-    path, project = _prepare(config)
-    importlib.import_module("assets.build").build_definitions(path)
+    path = find_settings_file(config)
+    project = open_project(path)
+    home = dagster_home(project)
+    definitions(path)
+    os.environ.update(DAGSTER_HOME=str(home), ROBOMILL_CONFIG=str(path))
     workspace = project.workspace.state / "dagster/workspace.yaml"
-    _write(workspace, _WORKSPACE)
+    save_if_changed(workspace, _WORKSPACE)
     print(f"The UI starts at http://127.0.0.1:{port}. Stop it with Ctrl+C.", flush=True)
     # Dagster imports from the current folder, where a pipeline.py would hide the package.
     os.chdir(project.workspace.state)
@@ -111,13 +76,13 @@ def start_ui(config: Path | None, port: int) -> int:
     os.execv(sys.executable, [sys.executable, "-W", "ignore", *command])
 
 
-def prune_cache(config: Path | None, everything: bool) -> int:
-    project = Project(load_settings(find_settings_file(config)))
+def prune_project(config: Path | None, everything: bool) -> int:
+    project = open_project(find_settings_file(config))
     freed = 0
     with contextlib.ExitStack() as stack:
         if project.workspace.state.is_dir():
             stack.enter_context(project.workspace.locked())
-            freed = prune(project, everything)
+            freed = prune_cache(project, everything)
     print(f"Freed {freed / 1e6:,.1f} MB.")
     return 0
 

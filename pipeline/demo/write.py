@@ -13,8 +13,10 @@ from pipeline.errors import SettingsError
 from pipeline.settings.schema import Video
 from pipeline.sources.columns import table_of, to_column
 from pipeline.sources.files import is_clutter
-from pipeline.store.folder import read_stamp, staging, stamp, swap_in
 from pipeline.store.records import replacing
+from pipeline.store.stamps import read_stamp, stamp
+from pipeline.store.swap import staging, swap_in
+from pipeline.store.workspace import Workspace
 from pipeline.video.encode import encode_pictures
 
 _FPS = 30
@@ -47,12 +49,12 @@ def write_demo(folder: Path) -> Path:
     if read_stamp(recordings) is None:
         if any(not is_clutter(path.name) and path.name != ".robomill" for path in folder.glob("*")):
             raise SettingsError(f"{folder} is not empty. Give the demo a new folder.")
-        with staging(folder / ".robomill") as staged:
+        with staging(Workspace(folder)) as staged:
             _write_session(staged / "monday", range(8), "front")
             _write_session(staged / "tuesday", range(8, 14), "top", damaged=2)
             _write_robomimic(staged / "simulated.hdf5", range(14, 20))
-            stamp(staged, "demo", {})
-            swap_in({staged: recordings})
+            stamp(staged, recordings.name, "demo")
+            swap_in(Workspace(folder), {staged: recordings})
     if not settings.exists():
         with replacing(settings) as partial:
             partial.write_text(_SETTINGS)

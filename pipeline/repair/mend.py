@@ -14,9 +14,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.export.lerobot.meta import EPISODES_FILE, write_tasks
-from pipeline.export.lerobot.plan import FILES_PER_CHUNK
-from pipeline.export.lerobot.videos import video_name
+from pipeline.export.lerobot.files import EPISODES_FILE, FILES_PER_CHUNK, video_name
+from pipeline.export.lerobot.meta import write_tasks
 from pipeline.repair.placement import UNLISTED, Place, Videos, place_episodes
 from pipeline.repair.rows import Rows, find_rows, write_rows
 from pipeline.settings import Source

@@ -1,57 +1,109 @@
-"""The report as plain data: what report.json holds."""
+"""The report as plain records: what report.json holds."""
 
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 from pipeline import __version__
-from pipeline.findings import Finding
-from pipeline.report.figures import source_figures
-from pipeline.validation.verdict import Verdict
+from pipeline.catalog.episode import Place, place_of
+from pipeline.catalog.verdict import Unchecked, Verdict
+from pipeline.findings import Finding, Severity
+from pipeline.report.figures import SourceFigures, source_figures
 
 
-def finding_data(finding: Finding) -> dict[str, Any]:
-    kind = finding.kind
-    return {"code": finding.code, "severity": kind.severity, "check": kind.check, **vars(finding)}
+@dataclass(frozen=True)
+class ReportedFinding:
+    """What is wrong, where, and what to do. docs/checks.md lists the codes."""
+
+    code: str
+    severity: Severity
+    check: str
+    problem: str
+    remedy: str
+    episode: int | None
+    file: str | None
+    feature: str | None
+    frames: tuple[int, int] | None
+    source: str | None
+    recording: str | None
 
 
-def quarantined_episodes(verdict: Verdict) -> list[dict[str, Any]]:
-    reasons: dict[tuple[Any, ...], list[Finding]] = {}
-    for finding in verdict.quarantined:
-        reasons.setdefault((finding.source, finding.recording, finding.episode), []).append(finding)
+@dataclass(frozen=True)
+class Quarantined:
+    source: str | None
+    recording: str | None
+    episode: int | None  # None for a recording that could not be opened.
+    codes: list[str]
+    reason: str
+
+
+@dataclass(frozen=True)
+class SourceReport(SourceFigures):
+    embodiment: str
+    hub: str | None
+    commit: str | None
+    fingerprint: str
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Totals:
+    episodes: int
+    frames: int
+
+
+@dataclass(frozen=True)
+class Report:
+    """The verdict on some recordings."""
+
+    format: int
+    passed: bool
+    robomill: str
+    findings: list[ReportedFinding]
+    not_checked: list[Unchecked]
+    quarantined: list[Quarantined]
+    sources: dict[str, SourceReport]
+    embodiments: dict[str, Totals]  # What is kept. Empty unless it passed.
+
+
+def reported(finding: Finding) -> ReportedFinding:
+    return ReportedFinding(
+        severity=finding.kind.severity, check=finding.kind.check, **vars(finding)
+    )
+
+
+def quarantined_episodes(findings: Iterable[Finding]) -> list[Quarantined]:
+    reasons: dict[Place, list[Finding]] = {}
+    for finding in findings:
+        reasons.setdefault(place_of(finding), []).append(finding)
     return [
-        {
-            **dict(zip(("source", "recording", "episode"), place, strict=True)),
-            "codes": list(dict.fromkeys(finding.code for finding in findings)),
-            "reason": findings[0].problem,
-        }
-        for place, findings in reasons.items()
+        Quarantined(*place, list(dict.fromkeys(f.code for f in own)), own[0].problem)
+        for place, own in reasons.items()
     ]
 
 
-def report_data(verdict: Verdict) -> dict[str, Any]:
-    return {
-        "format": 1,
-        "passed": verdict.passed,
-        "robomill": __version__,
-        "findings": [finding_data(finding) for finding in verdict.findings],
-        "not_checked": [asdict(item) for item in verdict.not_checked],
-        "quarantined": quarantined_episodes(verdict),
-        "sources": {
-            scan.name: {
-                "embodiment": scan.settings.embodiment,
-                "hub": scan.settings.hub,
-                "commit": scan.located.commit,
-                "fingerprint": scan.located.fingerprint,
-                **source_figures(scan),
-                "notes": scan.notes,
-            }
-            for scan in verdict.scans
-        },
-        "embodiments": {
-            name: {
-                "episodes": len(selection.episodes),
-                "frames": sum(episode.scanned.length for episode in selection.episodes),
-            }
-            for name, selection in verdict.selections.items()
-        },
+def report_of(verdict: Verdict) -> Report:
+    sources = {
+        source.name: SourceReport(
+            **vars(source_figures(source)),
+            embodiment=source.settings.embodiment,
+            hub=source.settings.hub,
+            commit=source.files.commit,
+            fingerprint=source.fingerprint,
+            notes=source.notes,
+        )
+        for source in verdict.sources
     }
+    totals = {
+        name: Totals(len(kept.episodes), sum(episode.record.length for episode in kept.episodes))
+        for name, kept in verdict.selections.items()
+    }
+    return Report(
+        1,
+        verdict.passed,
+        __version__,
+        list(map(reported, verdict.findings)),
+        verdict.not_checked,
+        quarantined_episodes(verdict.quarantined),
+        sources,
+        totals,
+    )

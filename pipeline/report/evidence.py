@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from PIL import Image
 
+from pipeline.catalog.episode import CatalogEpisode
 from pipeline.findings import Finding
+from pipeline.ingest.conform import oriented
 from pipeline.report.plots import Plot, data_url, stretch_plot
 from pipeline.sources.columns import is_numeric, to_matrix
-from pipeline.sources.conform import oriented
 from pipeline.sources.episode import ACTION, TIMESTAMP, Camera, Episode, Packets
+from pipeline.sources.faults import as_findings, reading
 from pipeline.sources.selection import select
-from pipeline.validation.episode import as_findings
-from pipeline.validation.source import SourceEpisode
 from pipeline.video.decode import Picture
 from pipeline.video.index import read_index
 
@@ -28,15 +28,15 @@ class Evidence:
     plot: Plot | None = None
 
 
-def gather_evidence(source: SourceEpisode, finding: Finding) -> Evidence:
+def gather_evidence(source: CatalogEpisode, finding: Finding) -> Evidence:
     """The episode is damaged, so either part may be missing; the finding already says why."""
     evidence = Evidence()
-    with as_findings([]), source.batch.scan.open() as recording:
-        episode = select(recording, recording.read(source.scanned.position))
+    with as_findings([]), source.part.shard.open() as recording, reading():
+        episode = select(recording, recording.read(source.record.position))
         evidence.plot = _plot(episode, finding)
         names = sorted(episode.cameras, key=lambda name: name != finding.feature)
         for name in names:
-            with as_findings([]):
+            with as_findings([]), reading():
                 camera = oriented(name, episode.cameras[name], recording.source, [])
                 frame, picture = _picture(camera, finding.frames[0] if finding.frames else 0)
                 evidence.thumbnail = _thumbnail(picture)

@@ -9,13 +9,13 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from pipeline.findings import Finding, Unreadable
+from pipeline.catalog.source import IngestedSource
+from pipeline.catalog.verdict import Verdict
+from pipeline.findings import Finding, Unreadable, counted
+from pipeline.report.document import Report
 from pipeline.report.evidence import Evidence, gather_evidence
 from pipeline.report.plots import Plot, lengths_plot, ranges_plot, timeline_plot
-from pipeline.report.text import counted
 from pipeline.sources.episode import ACTION
-from pipeline.validation.source import SourceScan
-from pipeline.validation.verdict import Verdict
 from pipeline.video.index import read_index
 
 _MOST_CARDS = 300
@@ -35,13 +35,13 @@ class Card:
     evidence: Evidence | None = None
 
 
-def source_plots(scan: SourceScan) -> list[Plot]:
+def source_plots(source: IngestedSource) -> list[Plot]:
     plots = []
-    if lengths := [e.scanned.length for e in scan.episodes if e.scanned.length]:
+    if lengths := [e.record.length for e in source.episodes if e.record.length]:
         plots.append(lengths_plot(lengths))
-    if actions := scan.moments_of(ACTION):
-        names = next((e.layout.columns[ACTION].names for e in scan.episodes if e.layout), ())
-        plots.append(ranges_plot(actions, scan.settings.action_range, names))
+    if actions := source.moments_of(ACTION):
+        names = next((e.layout.columns[ACTION].names for e in source.episodes if e.layout), ())
+        plots.append(ranges_plot(actions, source.settings.action_range, names))
     return plots
 
 
@@ -50,7 +50,7 @@ def _cards(verdict: Verdict) -> list[Card]:
     for finding in verdict.findings:  # Errors come first.
         place = (finding.source, finding.recording, finding.episode)
         cards.setdefault(place, Card(*place, [])).findings.append(finding)
-    episodes = {episode.place: episode for scan in verdict.scans for episode in scan.episodes}
+    episodes = {episode.place: episode for source in verdict.sources for episode in source.episodes}
     with_episode = [(card, episodes[place]) for place, card in cards.items() if place in episodes]
     for rank, (card, episode) in enumerate(with_episode[:_MOST_WITH_EVIDENCE]):
         if card.findings[0].is_error or rank < _MOST_WARNINGS_WITH_EVIDENCE:
@@ -58,31 +58,29 @@ def _cards(verdict: Verdict) -> list[Card]:
     return list(cards.values())
 
 
-def _timelines(scan: SourceScan) -> tuple[list[tuple[str, int, Plot]], int]:
+def _timelines(source: IngestedSource) -> tuple[list[tuple[str, int, Plot]], int]:
     """Return the drawn files, those with bad episodes first, and how many files there are."""
     bad = {
-        (f.recording, f.episode) for f in scan.findings if f.is_error and f.code.startswith("video")
+        (f.recording, f.episode)
+        for f in source.findings
+        if f.is_error and f.code.startswith("video")
     }
-    bad_files = {f.file for f in scan.findings if f.is_error}
+    bad_files = {f.file for f in source.findings if f.is_error}
     files: dict[Path, list[tuple[int, int, int, bool]]] = {}
     labels = {}
-    for episode in scan.episodes:
-        for clip in episode.scanned.spans.values():
-            if clip.path not in labels:
-                name = str(clip.path.relative_to(episode.batch.scan.found.path))
-                labels[clip.path] = (
-                    name,
-                    f"{episode.recording}/{name}" if len(scan.heads) > 1 else name,
-                )
-            is_bad = episode.place[1:] in bad and labels[clip.path][0] in bad_files
-            files.setdefault(clip.path, []).append(
-                (episode.number, clip.first_frame, clip.frame_count, is_bad)
+    for episode in source.episodes:
+        for span in episode.record.spans.values():
+            path, has_others = episode.part.shard.files.path / span.file, len(source.recordings) > 1
+            labels[path] = f"{episode.recording}/{span.file}" if has_others else span.file
+            is_bad = episode.place[1:] in bad and span.file in bad_files
+            files.setdefault(path, []).append(
+                (episode.number, span.first_frame, span.frame_count, is_bad)
             )
     drawn = []
     for path in sorted(files, key=lambda p: (not any(s[3] for s in files[p]), p))[:_MOST_TIMELINES]:
         with contextlib.suppress(Unreadable):
             frames = read_index(path).frame_count
-            drawn.append((labels[path][1], frames, timeline_plot(frames, files[path])))
+            drawn.append((labels[path], frames, timeline_plot(frames, files[path])))
     return drawn, len(files)
 
 
@@ -90,18 +88,18 @@ def _with_code(text: str) -> Markup:
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
-def render_page(verdict: Verdict, data: dict[str, Any]) -> str:
+def render_page(verdict: Verdict, report: Report) -> str:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters["with_code"] = _with_code
     template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
     cards = _cards(verdict)
     return template.render(
-        report=data,
+        report=report,
         counted=counted,
         errors=sum(finding.is_error for finding in verdict.findings),
         quarantined={(f.source, f.recording, f.episode) for f in verdict.quarantined},
         cards=cards[:_MOST_CARDS],
         card_count=len(cards),
-        plots={scan.name: source_plots(scan) for scan in verdict.scans},
-        timelines={scan.name: _timelines(scan) for scan in verdict.scans},
+        plots={source.name: source_plots(source) for source in verdict.sources},
+        timelines={source.name: _timelines(source) for source in verdict.sources},
     )

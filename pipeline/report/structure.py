@@ -2,15 +2,31 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import h5py
 import numpy as np
 
+from pipeline.report.figures import SourceFigures
 from pipeline.sources.columns import dtype_name, is_numeric, shape_and_type, to_numpy
 from pipeline.sources.episode import ACTION, TASK, Episode
 from pipeline.sources.hdf5.datasets import datasets_of, members, members_under
 from pipeline.sources.hdf5.robomimic import RobomimicRecording
+
+
+@dataclass(frozen=True)
+class Structure:
+    episode: int
+    recording: str
+    frames: int
+    keys: dict[str, Any]
+    not_read: list[str]
+
+
+@dataclass(frozen=True)
+class Description(SourceFigures):
+    structure: list[Structure]
 
 
 def structure_of(episode: Episode) -> dict[str, Any]:
@@ -35,42 +51,43 @@ def action_bounds(episode: Episode) -> list[float]:
     return [float(finite.min()), float(finite.max())] if finite.size else []
 
 
-def _totals(figures: dict[str, Any]) -> Iterator[str]:
+def _totals(figures: Description) -> Iterator[str]:
     yield ""
-    yield f"total transitions: {figures['frames']}"
-    yield f"total trajectories: {figures['episodes']}"
+    yield f"total transitions: {figures.frames}"
+    yield f"total trajectories: {figures.episodes}"
     yield from (
-        f"traj length {name}: {figures[f'length_{name}']}" for name in ("mean", "std", "min", "max")
+        f"traj length {name}: {getattr(figures, f'length_{name}')}"
+        for name in ("mean", "std", "min", "max")
     )
-    yield from (f"action {name}: {figures[f'action_{name}']}" for name in ("min", "max"))
+    yield from (f"action {name}: {getattr(figures, f'action_{name}')}" for name in ("min", "max"))
 
 
 def _section(title: str, lines: Sequence[str]) -> list[str]:
     return ["", f"==== {title} ====", *lines]
 
 
-def general_lines(figures: dict[str, Any]) -> Iterator[str]:
-    yield f"format: {figures['format']}"
-    yield f"fps: {figures['fps']:g}" if figures["fps"] else "fps: not stored"
+def general_lines(figures: Description) -> Iterator[str]:
+    yield f"format: {figures.format}"
+    yield f"fps: {figures.fps:g}" if figures.fps else "fps: not stored"
     yield from _totals(figures)
     yield from _section(
-        "Tasks", [f"{n} episodes: {task or '(blank)'}" for task, n in figures["tasks"].items()]
+        "Tasks", [f"{n} episodes: {task or '(blank)'}" for task, n in figures.tasks.items()]
     )
-    splits = [f"split {name} with {count} episodes" for name, count in figures["splits"].items()]
+    splits = [f"split {name} with {count} episodes" for name, count in figures.splits.items()]
     yield from _section("Splits", splits or ["no splits"])
-    yield from _section("Env Meta", [json.dumps(figures["environment"], indent=4)])
+    yield from _section("Env Meta", [json.dumps(figures.environment, indent=4)])
     yield from _section("Dataset Structure", [])
-    for episode in figures["structure"]:
-        yield "episode {episode} of {recording} with {frames} transitions".format(**episode)
-        for key, about in episode["keys"].items():
+    for episode in figures.structure:
+        yield f"episode {episode.episode} of {episode.recording} with {episode.frames} transitions"
+        for key, about in episode.keys.items():
             yield f"    key: {key} with shape {tuple(about['shape'])}, {about['type']}"
-        for key in episode["not_read"]:
-            if not any(read.startswith(f"{key}/") for read in episode["keys"]):
+        for key in episode.not_read:
+            if not any(read.startswith(f"{key}/") for read in episode.keys):
                 yield f"    not read: {key}"
 
 
 def libero_lines(
-    recording: RobomimicRecording, figures: dict[str, Any], filter_key: str | None, verbose: bool
+    recording: RobomimicRecording, figures: Description, filter_key: str | None, verbose: bool
 ) -> Iterator[str]:
     """Line for line what LIBERO's get_dataset_info.py prints, since scripts parse that."""
     if filter_key:
@@ -90,9 +107,9 @@ def libero_lines(
     yield from _section("Env Meta", [json.dumps(recording.metadata, indent=4)])
     yield from _section("Dataset Structure", [])
     follow_links = recording.source.follow_links
-    for episode in figures["structure"]:
-        name = recording.demos[recording.numbers.index(episode["episode"])]
-        yield f"episode {name} with {episode['frames']} transitions"
+    for episode in figures.structure:
+        name = recording.demos[recording.numbers.index(episode.episode)]
+        yield f"episode {name} with {episode.frames} transitions"
         for key, member in members(recording.file["data"][name], follow_links):
             if isinstance(member, h5py.Group):
                 yield f"    key: {key}"

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from pipeline.report.document import report_data
+from pipeline.catalog.verdict import Verdict
+from pipeline.report.document import report_of
 from pipeline.report.page import render_page
 from pipeline.store.records import replacing, save
-from pipeline.validation.verdict import Verdict
 
 
 def has_report(folder: Path) -> bool:
@@ -13,8 +13,8 @@ def has_report(folder: Path) -> bool:
 
 
 def write_report(folder: Path, verdict: Verdict) -> None:
-    data = report_data(verdict)
-    page = render_page(verdict, data)
-    save(folder / "report.json", data, indent=1)
+    report = report_of(verdict)
+    page = render_page(verdict, report)
+    save(folder / "report.json", report, indent=1)
     with replacing(folder / "index.html") as partial:
         partial.write_text(page, encoding="utf-8")

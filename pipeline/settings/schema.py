@@ -19,6 +19,8 @@ from pydantic import (
     model_validator,
 )
 
+from pipeline.sides import TRAIN, Side
+
 Mode = Literal["min_max", "quantile", "mean_std"]
 Orientation = Literal["as_stored", "flip_vertical", "rotate_180"]
 ChannelOrder = Literal["rgb", "bgr"]
@@ -33,6 +35,14 @@ def _check_name(name: str) -> str:
 
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int | float) else value
+
+
+def _number_or_name(value: Any) -> int | str:
+    """An id has 16 digits, and stays text even if none of them is a letter."""
+    text = str(value).strip()
+    if isinstance(value, bool | list | dict) or not text or re.fullmatch(r"-\d+", text):
+        raise ValueError(f"'{value}' is no episode number, range, id or file name")
+    return int(float(text)) if re.fullmatch(r"\d{1,15}(\.0)?", text) else text
 
 
 def _as_pairs(value: Any) -> Any:
@@ -53,9 +63,11 @@ def _check_ranges(ranges: Ranges) -> Ranges:
 
 Name = Annotated[str, AfterValidator(_check_name)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
-Numbers = Annotated[tuple[NonNegativeInt, ...], BeforeValidator(_as_list)]
+EpisodeNames = Annotated[
+    tuple[Annotated[int | str, BeforeValidator(_number_or_name)], ...], BeforeValidator(_as_list)
+]
 Rate = Annotated[float, Field(ge=0.01, le=10_000)]
-Side = Annotated[int, Field(ge=16, le=8192)]
+Pixels = Annotated[int, Field(ge=16, le=8192)]
 
 
 class Section(BaseModel):
@@ -97,7 +109,7 @@ class Source(Section):
     rename: dict[str, str] = {}
     drop: Texts = ()
     keep: Texts = ()
-    exclude_episodes: Numbers | dict[str, Numbers] = ()
+    exclude_episodes: EpisodeNames | dict[str, EpisodeNames] = ()
     fps: Rate | None = None
     task: str | None = None
     task_key: str | None = None
@@ -124,6 +136,16 @@ class Source(Section):
         return self
 
     @property
+    def states_its_range(self) -> bool:
+        return "action_range" in self.model_fields_set
+
+    def with_range(self, built_range: Ranges | None) -> Self:
+        """Data that robomill wrote brings its range along, which holds unless one is stated."""
+        if built_range is None or self.states_its_range or self.rescale_actions:
+            return self
+        return self.model_copy(update={"action_range": built_range})
+
+    @property
     def stored_range(self) -> Ranges:
         """The range of the actions as they are written out."""
         if self.rescale_actions:
@@ -139,7 +161,7 @@ class Source(Section):
 
 class Embodiment(Section):
     fps: Rate | None = None
-    image_size: tuple[Side, Side] | None = None
+    image_size: tuple[Pixels, Pixels] | None = None
 
 
 class Merge(Section):
@@ -151,7 +173,7 @@ class Video(Section):
     codec: Literal["h264", "hevc", "av1"] = "h264"
     crf: int = Field(23, ge=0, le=51)
     gop: PositiveInt = 2
-    depth_max: float = Field(10.0, gt=0.01)
+    depth_max: float | None = Field(None, gt=0.01)
 
 
 class Rule(Section):
@@ -210,7 +232,7 @@ class Videos(Section):
 
 
 class FrameCache(Section):
-    image_size: tuple[Side, Side] | None = None
+    image_size: tuple[Pixels, Pixels] | None = None
     max_gb: PositiveFloat = 50
 
 
@@ -253,6 +275,7 @@ def _is_rule(value: Any) -> bool:
 class Settings(Section):
     sources: dict[Name, Annotated[Source, _shorthand("path")]] = Field(min_length=1)
     output: Path = Path("build")
+    keep_versions: PositiveInt = 3
     on_invalid: Literal["fail", "quarantine"] = "fail"
     max_bad_share: float = Field(0.5, ge=0, le=1)
     on_duplicate: Literal["keep", "drop"] = "keep"
@@ -318,6 +341,9 @@ class Settings(Section):
 
     def sources_of(self, embodiment: str) -> list[str]:
         return [name for name, source in self.sources.items() if source.embodiment == embodiment]
+
+    def sides_of(self, embodiment: str) -> list[Side]:
+        return [TRAIN, *map(Side, self.rules_of(embodiment))]
 
     def rules_of(self, embodiment: str) -> dict[str, Rule]:
         groups = self.valid_datasets.items()

@@ -1,92 +1,117 @@
-"""The end of a run: the manifest, and clearing away what the settings no longer call for."""
+"""The end of a run: the manifest, and the version that keeps this output."""
 
-import shutil
+import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_json
+
 from pipeline import __version__
-from pipeline.digest import code_version
-from pipeline.export.lerobot.clips import encoded_folder_name
-from pipeline.stages.pictures import remove_videos
-from pipeline.stages.project import Project, SavedVerdict
-from pipeline.stages.train import require_training
-from pipeline.store.folder import retire
-from pipeline.store.records import PARTIAL, load, save
+from pipeline.digest import STAGE_VERSIONS, digest_of, file_digest
+from pipeline.errors import GateClosed
+from pipeline.settings import Settings
+from pipeline.stages.gate import passed_verdict, require_merged, require_verdict
+from pipeline.stages.pictures import planned_videos
+from pipeline.stages.project import Project
+from pipeline.stages.tidy import listed_folders, prune_cache, retire_stale_output, wanted_folders
+from pipeline.stages.train import frames_key, require_training
+from pipeline.stages.validate import is_catalog_of
+from pipeline.store.manifest import EmbodimentEntry, Manifest, SourceEntry, read_manifest
+from pipeline.store.previews import Previews, all_previews
+from pipeline.store.records import save_if_changed
+from pipeline.store.stamps import current_stamp, read_stamp
+from pipeline.store.versions import add_version, list_versions, prune_versions
+from pipeline.store.workspace import Workspace
+
+# They say where and when a run happens, and change nothing in its result.
+NOT_OF_A_VERSION = (
+    "output", "keep_versions", "sensor", "schedule", "publish", "cluster", "batch_episodes",
+)  # fmt: skip
 
 
-def write_manifest(project: Project) -> bool:
-    """Return whether the manifest was up to date."""
-    settings = project.settings
-    embodiments = {}
-    for name in settings.embodiment_names:
-        keys = [require_training(project, name, side) for side in (None, *settings.rules_of(name))]
-        embodiments[name] = {"merged": project.require_merged(name), "training": keys[0]}
-    sources = {}
-    for name in settings.sources:
-        located = project.locate(name)
-        recordings = {found.name: found.listing.fingerprint for found in located.recordings}
-        sources[name] = {
-            "fingerprint": located.fingerprint,
-            "commit": located.commit,
-            "recordings": recordings,
-        }
-    manifest: dict[str, Any] = {
-        "format": 1,
-        "robomill": __version__,
-        "code": code_version(),
-        # The cluster's addresses can hold passwords, and do not change the result.
-        "settings": settings.model_dump(mode="json", exclude={"cluster"}),
-        "sources": sources,
-        "embodiments": embodiments,
+def finish(project: Project) -> tuple[str, bool]:
+    """Keep the output as the newest version. Return its id, and whether it was already."""
+    workspace, manifest = project.workspace, manifest_of(project)
+    assert manifest.version is not None
+    paths = _whole_output(project)
+    retire_stale_output(project)
+    data = to_json(manifest, indent=1)
+    was_newest = add_version(workspace, manifest.version, paths, data)
+    was_written = save_if_changed(workspace.manifest, data)
+    if not project.rebuilds:  # An older version's settings must not remove anything newer.
+        prune_versions(workspace, project.settings.keep_versions)
+        prune_cache(project)
+    return manifest.version, was_newest and not was_written
+
+
+def manifest_of(project: Project) -> Manifest:
+    settings, saved = project.settings, require_verdict(project)
+    embodiments = {
+        name: EmbodimentEntry(
+            require_merged(project, name), require_training(project, name, *settings.sides_of(name))
+        )
+        for name in settings.embodiment_names
     }
-    _remove_stale_outputs(project)
-    prune(project)
-    path = project.workspace.root / "manifest.json"
-    was_current = load(path, dict) == manifest
-    if not was_current:
-        save(path, manifest, indent=1)
-    return was_current
+    if not is_catalog_of(project, saved):
+        raise GateClosed("The catalog is missing or was edited. Materialize it first.")
+    sources = {
+        source.name: SourceEntry(
+            source.fingerprint,
+            source.files.commit,
+            {name: recording.fingerprint for name, recording in source.recordings.items()},
+            source.settings.states_its_range,
+        )
+        for source in passed_verdict(project).sources
+    }
+    manifest = Manifest(1, __version__, digest_of(STAGE_VERSIONS), {}, sources, embodiments)
+    id_ = digest_of(manifest, _portable(settings), saved.catalog)[:12]
+    # The cluster's addresses can hold passwords.
+    stored = settings.model_dump(mode="json", exclude={"cluster"})
+    return replace(manifest, settings=stored, version=id_)
 
 
-def _remove_stale_outputs(project: Project) -> None:
+def _portable(settings: Settings) -> dict[str, Any]:
+    """A version's id stays when the project is moved."""
+    paths: dict[str, Any] = {"sources": {"__all__": {"path"}}}
+    return settings.model_dump(mode="json", exclude=dict.fromkeys(NOT_OF_A_VERSION, True) | paths)
+
+
+def _whole_output(project: Project) -> list[Path]:
+    """Return what a version holds, having made sure that all of it is current."""
     settings, workspace = project.settings, project.workspace
-    wanted, videos = set(), set()
+    paths = [*_report_files(workspace), workspace.catalog, workspace.splits]
     for name in settings.embodiment_names:
-        wanted |= {workspace.merged(name), workspace.stats(name), workspace.training(name)}
-        wanted |= {workspace.training(name, group) for group in settings.rules_of(name)}
-        if settings.frame_cache:
-            wanted.add(workspace.frames(name))
-        if settings.videos.enabled:
-            videos |= {workspace.videos(name, group) for group in settings.rules_of(name)}
-    for pattern in ("training/valid/*/*", "training/train/*", "stats/*", "frames/*", "merged/*"):
-        for folder in set(workspace.root.glob(pattern)) - wanted:
-            retire(folder, workspace.scratch)
-    for folder in set(workspace.root.glob("videos/*/*")) - videos:
-        remove_videos(folder)
+        key = frames_key(project, name)
+        if key and not current_stamp(workspace.frames(name), key):
+            raise GateClosed(f"frames/{name} is missing or out of date. Materialize it first.")
+        for group in settings.rules_of(name) if settings.videos.enabled else ():
+            previews, (*_, keys) = (
+                Previews(workspace, name, group),
+                planned_videos(project, name, group),
+            )
+            if previews.keys() != keys or len(previews.files()) < len(keys):
+                raise GateClosed(f"videos/{group}/{name} is out of date. Materialize it first.")
+            paths += previews.files()
+    return paths + wanted_folders(workspace, settings)
 
 
-def prune(project: Project, everything: bool = False) -> int:
-    """Remove cached work that the last check did not use, and return the bytes freed."""
-    workspace = project.workspace
-    saved = None if everything else load(project.verdict_file, SavedVerdict)
-    used = {workspace.cache / name for name in (saved.cache_folders if saved else ())}
-    unused = [folder for folder in workspace.cache.glob("*") if folder not in used]
-    current = encoded_folder_name(project.settings.video)
-    for folder in used:
-        unused += [clips for clips in folder.glob("clips-*") if clips.name != current]
-        unused += folder.rglob(f"{PARTIAL}*")
-    for folder in (workspace.root, workspace.state, project.report):
-        unused += folder.glob(f"{PARTIAL}*")
-    return sum(_remove(path, workspace.scratch) for path in unused if path.exists())
+def _report_files(workspace: Workspace) -> list[Path]:
+    files = (workspace.report / name for name in ("report.json", "index.html"))
+    return list(filter(os.path.isfile, files))
 
 
-def _remove(path: Path, scratch: Path) -> int:
-    size = sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
-    # Moved first, so that a kill cannot leave half an entry that looks whole.
-    scratch.mkdir(exist_ok=True)
-    moved = path.replace(scratch / f"pruned-{path.name}")
-    if moved.is_dir():
-        shutil.rmtree(moved)
-    else:
-        moved.unlink()
-    return size
+def keep_released_output(workspace: Workspace) -> None:
+    """Version 0.1 kept no versions. Make its output the first, before any of it is replaced."""
+    manifest = read_manifest(workspace.manifest)
+    if manifest is None or manifest.version or list_versions(workspace):
+        return
+    keys = {key for entry in manifest.embodiments.values() for key in vars(entry).values()}
+    folders = listed_folders(workspace, manifest)
+    stamps = {folder: read_stamp(folder) for folder in folders}
+    # After a run that stopped halfway, the folders are of two runs, and no version.
+    if all(s and (s.key in keys or f.parent.name == "frames") for f, s in stamps.items()):
+        videos = [file for previews in all_previews(workspace) for file in previews.files()]
+        paths = [*_report_files(workspace), *workspace.root.glob("splits.json"), *videos, *folders]
+        id_ = file_digest(workspace.manifest)[:12]
+        add_version(workspace, id_, paths, workspace.manifest.read_bytes())

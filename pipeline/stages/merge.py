@@ -1,90 +1,77 @@
-"""Bring one embodiment's merged dataset up to date."""
+"""Bring a dataset up to date through its writer: write it aside, read it back, swap it in."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Generic, TypeVar
 
-from pipeline.errors import GateClosed
-from pipeline.export.lerobot.build import build_dataset
-from pipeline.export.lerobot.clips import ClipBatch, clips_of, pending_clips
+import pyarrow as pa
+
+from pipeline.catalog.verdict import Selection
+from pipeline.errors import OutputMismatch, raise_machine_fault
+from pipeline.export.lerobot.writer import LeRobotSummary, LeRobotWriter
+from pipeline.export.protocol import Earlier, Writer, Written
 from pipeline.findings import Finding
-from pipeline.parallel import in_threads
+from pipeline.stages.gate import passed_selection, require_unchanged, require_verdict
 from pipeline.stages.project import Project
-from pipeline.stages.validate import current_verdict, validate
-from pipeline.store.folder import (
-    current_stamp,
-    read_stamp,
-    require_ours,
-    reusable_files,
-    staging,
-    swap_in,
-)
-from pipeline.validation.verdict import Selection
+from pipeline.store.records import as_record
+from pipeline.store.stamps import current_stamp, reusable_files, stamp
+from pipeline.store.swap import require_ours, staging, swap_in
 
-_EPISODES_PER_TASK = 2  # Few, so that the threads finish together.
+Summary = TypeVar("Summary")
 
 
 @dataclass(frozen=True)
-class Merged:
-    """With findings, the new dataset failed its checks and the old one is still in place."""
-
+class Built(Generic[Summary]):
     key: str
-    summary: dict[str, Any]
-    was_current: bool = False
-    findings: list[Finding] = field(default_factory=list)
+    summary: Summary
+    was_current: bool
 
 
-def pending_encodes(project: Project, embodiment: str) -> list[ClipBatch]:
-    """Return the picture work that `merge` would do itself, for other machines to do first."""
-    if current_stamp(
-        project.workspace.merged(embodiment), project.require_verdict().merge_keys[embodiment]
-    ):
-        return []
-    episodes = _selection(project, embodiment).episodes
-    return pending_clips([clips_of(episode, project.settings.video) for episode in episodes])
-
-
-def _selection(project: Project, embodiment: str) -> Selection:
-    verdict = current_verdict(project)
-    selection = verdict.selections.get(embodiment)
-    if selection is None or selection.key != project.require_verdict().merge_keys[embodiment]:
-        # Bad pictures were met while encoding. The report must name them before work goes on.
-        validate(project)
-        project.require_verdict()
-    assert selection is not None
-    return selection
-
-
-def merge(project: Project, embodiment: str, target: Path | None = None) -> Merged:
+def merge(project: Project, embodiment: str, target: Path | None = None) -> Built[LeRobotSummary]:
     target = target or project.workspace.merged(embodiment)
-    key = project.require_verdict().merge_keys[embodiment]
-    require_ours(target)
+    key = require_verdict(project).merge_keys[embodiment]
+
+    def fill(folder: Path, earlier: Earlier) -> Written[LeRobotSummary]:
+        writer = LeRobotWriter(project.settings.merge)
+        selection = passed_selection(project, embodiment)
+        return write_verified(project, writer, folder, selection, earlier)
+
+    return build_folder(project, target, key, LeRobotSummary, fill)
+
+
+def build_folder(
+    project: Project,
+    target: Path,
+    key: str,
+    kind: type[Summary],
+    fill: Callable[[Path, Earlier], Written[Summary]],
+) -> Built[Summary]:
+    """Call `fill` on an empty folder, unless `target` was built from `key` and is untouched."""
+    workspace = project.workspace
+    require_ours(target, workspace.place_of(target))
     if found := current_stamp(target, key):
-        return Merged(key, found.summary, was_current=True)
-    while True:
-        selection = _selection(project, embodiment)
-        clips = [clips_of(episode, project.settings.video) for episode in selection.episodes]
-        if all(
-            in_threads(ClipBatch.run, pending_clips(clips, _EPISODES_PER_TASK), "Preparing video")
-        ):
-            break
-        project.forget_verdict()
-        validate(project)
-    with staging(project.workspace.scratch) as staged:
-        findings = build_dataset(
-            staged,
-            selection,
-            clips,
-            project.settings.merge,
-            reusable_files(target),
-            project.workspace.joined_ahead,
-        )
-        built = read_stamp(staged)
-        assert built is not None
-        try:
-            project.require_verdict()
-        except GateClosed:
-            raise GateClosed("A source changed while it was merged. Run again.") from None
-        if not findings:
-            swap_in({staged: target})
-    return Merged(selection.key, built.summary, findings=findings)
+        return Built(key, as_record(found.summary, kind), was_current=True)
+    with staging(workspace) as staged:
+        written = fill(staged, reusable_files(target))
+        stamp(staged, workspace.place_of(target), key, written.summary, written.reusable)
+        require_unchanged(project)
+        swap_in(workspace, {staged: target})
+    return Built(key, written.summary, was_current=False)
+
+
+def write_verified(
+    project: Project, writer: Writer[Summary], folder: Path, selection: Selection, earlier: Earlier
+) -> Written[Summary]:
+    try:
+        written = writer.write(folder, selection, earlier)
+        findings = writer.verify(folder, selection, earlier)
+    except (pa.ArrowException, FileNotFoundError) as error:
+        raise_machine_fault(error)
+        findings = [Finding("merge-mismatch", f"A file could not be read ({error}).", "Run again.")]
+    if findings:
+        require_unchanged(project)
+        # A disk can change a file without changing its times, so the next run reads all again.
+        project.digests.keep_only(())
+        raise OutputMismatch(findings)
+    return written

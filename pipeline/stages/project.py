@@ -1,29 +1,27 @@
 """One run's view of the settings, the sources and the output folder."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
-from pipeline.digest import code_version, digest_of
-from pipeline.errors import GateClosed
+from pydantic_core import to_json
+
+from pipeline.catalog.exclusions import Hit, exclude
+from pipeline.catalog.source import IngestedSource, gather_source, summarise
+from pipeline.catalog.verdict import Verdict, judge
+from pipeline.digest import digest_of
+from pipeline.errors import SourceChanged
+from pipeline.ingest.recipe import recipe_of
+from pipeline.ingest.sealing import ingest, unsealed
+from pipeline.ingest.shard import Shard
 from pipeline.settings import Settings
 from pipeline.sources.formats import glob_matches
-from pipeline.sources.locate import SourceFiles, locate
-from pipeline.store.folder import current_stamp
-from pipeline.store.records import load, save
+from pipeline.sources.locate import RecordingFiles, SourceFiles, locate
+from pipeline.store.digests import Digests
+from pipeline.store.manifest import Manifest
+from pipeline.store.records import load, save, save_if_changed
 from pipeline.store.workspace import Workspace, refuse_overlap
-from pipeline.validation.batches import RecordingScan
-from pipeline.validation.cache import forget_read_errors, plan_scans
-from pipeline.validation.source import SourceScan, scan_source
-
-
-@dataclass(frozen=True)
-class SavedVerdict:
-    inputs: str
-    passed: bool
-    report_key: str
-    merge_keys: dict[str, str]
-    cache_folders: list[str]
 
 
 class Project:
@@ -31,17 +29,25 @@ class Project:
         self,
         settings: Settings,
         report: Path | None = None,
-        for_merging: bool = True,
+        for_writing: bool = True,
         shared_flags: bool = False,
+        rebuilds: Manifest | None = None,
     ) -> None:
-        """With `shared_flags`, a `rename` or `drop` need only fit one of the sources."""
-        self.shared_flags = shared_flags
+        """With `shared_flags`, a name in a source's settings need only fit one of the sources.
+
+        With `rebuilds`, the sources are exactly the recordings that this manifest lists.
+        """
         self.settings = settings
         self.workspace = Workspace(settings.output)
         self.report = report or self.workspace.report
-        self.verdict_file = self.workspace.state / "verdict.json"
-        self._for_merging = for_merging
-        self._scans: dict[str, SourceScan] = {}
+        self.rebuilds = rebuilds
+        self._for_writing, self._shared_flags = for_writing, shared_flags
+        self._sources: dict[str, IngestedSource] = {}
+        self._verdict: Verdict | None = None
+
+    @cached_property
+    def digests(self) -> Digests:
+        return Digests(self.workspace.state / "digests.json")
 
     def require_apart(self, output: Path) -> None:
         """Also refuses an output that a source's glob would match once it exists."""
@@ -52,61 +58,78 @@ class Project:
     def locate(self, name: str, refresh: bool = False) -> SourceFiles:
         """A Hub source stays at the commit last read, until `refresh` asks the Hub again."""
         source = self.settings.sources[name]
+        if self.rebuilds:
+            return self._as_listed(name, self.rebuilds)
         if source.hub is None:
             return locate(name, source)
         pin = self.workspace.state / "commits" / f"{digest_of(source.hub, source.revision)}.json"
-        located = None if refresh else load(pin, SourceFiles)
-        if located is None or (not located.fault and located.commit):
-            located = locate(name, source, located.commit if located else None)
-            save(pin, SourceFiles((), located.commit, located.fault))
-        return located
+        files = None if refresh else load(pin, SourceFiles)
+        if files is None or (not files.fault and files.commit):
+            files = locate(name, source, files.commit if files else None)
+            save(pin, SourceFiles((), files.commit, files.fault))
+        return files
 
-    def planned_scans(self, name: str, located: SourceFiles) -> list[RecordingScan]:
-        return plan_scans(self.settings, name, located, self.workspace.cache, self._for_merging)
-
-    def scan(self, name: str, refresh: bool = False) -> SourceScan:
-        located = self.locate(name, refresh)
-        known = self._scans.get(name)
-        if refresh or known is None or known.located != located:
-            scans = self.planned_scans(name, located)
-            if refresh:
-                forget_read_errors(scans)
-            known = scan_source(name, self.settings.sources[name], located, scans)
-            if not known.was_cached and self.locate(name) != located:
-                raise GateClosed(
-                    f"The source {name} changed while it was read. Run again once it is complete."
+    def _as_listed(self, name: str, manifest: Manifest) -> SourceFiles:
+        entry = manifest.sources[name]
+        files = locate(name, self.settings.sources[name], entry.commit)
+        present = {r.name: r for r in files.recordings}
+        present |= {r.listing.fingerprint: r for r in files.recordings}
+        listed = []
+        for recording, digest in () if files.fault else entry.recordings.items():
+            found = present.get(digest) or present.get(recording)
+            if not found or (digest not in present and digest != self._content(name, found)):
+                raise SourceChanged(
+                    f"The source {name} is not what this version was built from: its recording "
+                    f"{recording} {'has changed' if found else 'is missing'}."
                 )
-            self._scans[name] = known
-        return known
+            listed.append(found)
+        return replace(files, recordings=tuple(listed))
 
-    def forget_verdict(self) -> None:
-        self._scans.clear()
-        self.verdict_file.unlink(missing_ok=True)
+    def _content(self, name: str, files: RecordingFiles) -> str:
+        if not self._for_writing:  # Nothing is kept then, so nothing need be recognised.
+            return digest_of(files.path, files.listing.fingerprint)
+        follow_links = self.settings.sources[name].follow_links
+        return self.digests.of(files.path, files.listing.fingerprint, follow_links)
 
-    def inputs(self, located: Mapping[str, SourceFiles]) -> str:
-        return digest_of(self.settings, [at.fingerprint for at in located.values()], code_version())
+    def shards(self, name: str, files: SourceFiles) -> list[Shard]:
+        recipe, cache = recipe_of(self.settings, name, self._for_writing), self.workspace.cache
+        return [Shard(one, recipe, cache / self._content(name, one)) for one in files.recordings]
 
-    def require_verdict(self) -> SavedVerdict:
-        """The gate. Dagster's blocking checks hold only within one run; this holds always."""
-        saved = load(self.verdict_file, SavedVerdict)
-        if saved is None:
-            raise GateClosed(
-                "The sources have not been checked. Materialize validation_report first."
-            )
-        if saved.inputs != self.inputs({name: self.locate(name) for name in self.settings.sources}):
-            raise GateClosed(
-                "The sources, the settings or robomill changed after the last check. "
-                "Materialize validation_report again."
-            )
-        if not saved.passed:
-            raise GateClosed(f"The sources failed their checks. See {self.report / 'index.html'}.")
-        return saved
+    def sources(
+        self, names: Sequence[str], refresh: bool = False, retry: bool = False
+    ) -> list[IngestedSource]:
+        """Ingest what is new. With `retry`, also what could not be read for no known reason."""
+        present = {name: self.locate(name, refresh) for name in names}
+        changed = {
+            name: self.shards(name, files)
+            for name, files in present.items()
+            if retry or name not in self._sources or self._sources[name].files != files
+        }
+        if changed:
+            pending = unsealed([s for own in changed.values() for s in own], self.digests, retry)
+            label = names[0] if len(names) == 1 else "the sources"
+            has_news = ingest(pending, self.settings, self.digests, label)
+            self.digests.save()
+            self._verdict = None
+            for name, shards in changed.items():
+                self._sources[name] = self._gathered(name, present[name], shards)
+                self._sources[name].was_current = not has_news
+        return [self._sources[name] for name in names]
 
-    def require_merged(self, embodiment: str) -> str:
-        """Return the key of the merged dataset, which is stamped only once it passed its checks."""
-        key = self.require_verdict().merge_keys[embodiment]
-        if current_stamp(self.workspace.merged(embodiment), key) is None:
-            raise GateClosed(
-                f"merged/{embodiment} is missing, out of date or was edited. Materialize it first."
-            )
-        return key
+    def _gathered(self, name: str, files: SourceFiles, shards: list[Shard]) -> IngestedSource:
+        source = gather_source(name, self.settings.sources[name], files, shards)
+        file = self.workspace.state / "positions" / f"{digest_of(name)}.json"
+        # A manifest lists its recordings, so there a position cannot have shifted.
+        before = {} if self.rebuilds else load(file, dict[str, Hit]) or {}
+        hits = exclude(source, before)
+        if hits != before and not self.rebuilds:
+            save_if_changed(file, to_json(hits))
+        summarise(source)
+        return source
+
+    def verdict(self) -> Verdict:
+        sources = self.sources(list(self.settings.sources))
+        if self._verdict is None:
+            scratch = self.workspace.scratch
+            self._verdict = judge(self.settings, sources, scratch, self._shared_flags)
+        return self._verdict

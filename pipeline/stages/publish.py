@@ -5,9 +5,12 @@ import os
 from pipeline.digest import digest_of
 from pipeline.errors import GateClosed, RobomillError
 from pipeline.findings import Unreadable
+from pipeline.report.document import Report
+from pipeline.stages.gate import require_merged
 from pipeline.stages.project import Project
-from pipeline.store.folder import link_or_copy, read_stamp, staging
 from pipeline.store.records import load, save
+from pipeline.store.stamps import read_stamp
+from pipeline.store.swap import link_or_copy, staging
 
 
 def publish(project: Project, embodiment: str) -> tuple[str, bool]:
@@ -15,17 +18,17 @@ def publish(project: Project, embodiment: str) -> tuple[str, bool]:
     from pipeline.hub.publish import dataset_card, upload  # The client is slow to import.
 
     target, workspace = project.settings.publish[embodiment], project.workspace
-    key = digest_of(project.require_merged(embodiment), target, os.environ.get("HF_ENDPOINT"))
+    key = digest_of(require_merged(project, embodiment), target, os.environ.get("HF_ENDPOINT"))
     record = workspace.state / "published" / f"{embodiment}.json"
     before = load(record, dict) or {}
     if before.get("key") == key:
         return before["commit"], True
     merged = workspace.merged(embodiment)
-    report, stamp = load(project.report / "report.json", dict), read_stamp(merged)
+    report, stamp = load(project.report / "report.json", Report), read_stamp(merged)
     if report is None or stamp is None:
         raise GateClosed("The report is missing. Materialize validation_report first.")
     record.unlink(missing_ok=True)
-    with staging(workspace.scratch) as folder:
+    with staging(workspace) as folder:
         for name in stamp.files:
             link_or_copy(merged / name, folder / name)
         (folder / "README.md").write_text(dataset_card(embodiment, report), encoding="utf-8")

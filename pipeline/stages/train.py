@@ -1,19 +1,24 @@
 """Bring the splits, and one embodiment's stats and training folders, up to date."""
 
 import contextlib
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from pipeline.digest import digest_of
+from pipeline.catalog.splits import Split, leaks, split_of
+from pipeline.digest import STAGE_VERSIONS, digest_of
 from pipeline.errors import GateClosed
+from pipeline.export.lerobot.writer import LeRobotWriter
+from pipeline.sides import TRAIN, Side
+from pipeline.stages.gate import passed_verdict, require_merged, require_unchanged, require_verdict
+from pipeline.stages.merge import write_verified
 from pipeline.stages.project import Project
-from pipeline.store.folder import current_stamp, require_ours, retire, staging, stamp, swap_in
-from pipeline.store.records import load, save
-from pipeline.training.build import build_training
+from pipeline.stages.tidy import retire_training
+from pipeline.store.records import as_record, load, save
+from pipeline.store.stamps import current_stamp, reusable_files, stamp
+from pipeline.store.swap import require_ours, staging, swap_in
+from pipeline.training.build import FolderSummary, StatsSummary, complete_training
 from pipeline.training.card import TrainingCard
-from pipeline.training.checks import Outcome, check_training
-from pipeline.training.splits import Split, leaks, split_episodes
-from pipeline.training.written import WrittenDataset
+from pipeline.training.checks import check_training
 
 
 @dataclass(frozen=True)
@@ -31,102 +36,123 @@ class Splits:
 
 @dataclass(frozen=True)
 class Trained:
-    """With a failed outcome, the old folders are still in place."""
+    """If one of the stats' outcomes failed, the old folders are still in place."""
 
     key: str
-    stats: dict[str, Any]
-    folders: dict[str | None, dict[str, Any]]
-    outcomes: list[Outcome]
+    stats: StatsSummary
+    folders: dict[Side, FolderSummary]
     was_current: bool
-
-
-def _split_key(project: Project, embodiment: str) -> str:
-    settings = project.settings
-    return digest_of(
-        project.require_merged(embodiment), settings.rules_of(embodiment), settings.seed
-    )
 
 
 def make_splits(project: Project) -> tuple[Splits, bool]:
     """Return the splits, and whether they were up to date."""
-    settings, path = project.settings, project.workspace.root / "splits.json"
-    before = load(path, Splits) or Splits({})
     splits = Splits({})
-    for name in settings.embodiment_names:
-        key = _split_key(project, name)
-        saved = before.embodiments.get(name)
-        if saved is None or saved.key != key:
-            episodes = WrittenDataset(project.workspace.merged(name)).episodes
-            split = split_episodes(name, episodes, settings.rules_of(name), settings.seed)
-            sides = {"train": split.train} | {f"valid/{g}": n for g, n in split.groups.items()}
-            hashes = {side: [episodes[n].episode_hash for n in ns] for side, ns in sides.items()}
-            saved = SavedSplit(key, split, leaks(hashes))
-        splits.embodiments[name] = saved
-    if splits != before:
-        save(path, splits)
-    return splits, splits == before
+    for name in project.settings.embodiment_names:
+        splits.embodiments[name] = _split(project, name)
+    was_current = splits == load(project.workspace.splits, Splits)
+    if not was_current:
+        save(project.workspace.splits, splits)
+    return splits, was_current
+
+
+def _split(project: Project, embodiment: str) -> SavedSplit:
+    key, verdict = _split_key(project, embodiment), passed_verdict(project)
+    split, episodes = split_of(verdict, project.settings, embodiment), verdict.kept[embodiment]
+    ids = {side: [episodes[n].record.id or "" for n in ns] for side, ns in split.sides.items()}
+    return SavedSplit(key, split, leaks(ids, verdict.takes[embodiment]))
+
+
+def _split_key(project: Project, embodiment: str) -> str:
+    settings = project.settings
+    merged = require_merged(project, embodiment)
+    takes = require_verdict(project).take_keys[embodiment]
+    return digest_of(merged, takes, settings.rules_of(embodiment), settings.seed)
+
+
+def require_split(project: Project, embodiment: str) -> SavedSplit:
+    key = _split_key(project, embodiment)
+    saved = (load(project.workspace.splits, Splits) or Splits({})).embodiments.get(embodiment)
+    if saved is None or saved.key != key or saved.leaks:
+        raise GateClosed("The splits are missing, out of date or leak. Materialize splits first.")
+    return saved
 
 
 def frames_key(project: Project, embodiment: str) -> str | None:
     cache = project.settings.frame_cache
-    return (
-        None if cache is None else digest_of(project.require_merged(embodiment), cache.image_size)
-    )
+    return digest_of(require_merged(project, embodiment), cache.image_size) if cache else None
 
 
-def _training_key(project: Project, embodiment: str) -> tuple[str, Split]:
-    key = _split_key(project, embodiment)
-    splits = load(project.workspace.root / "splits.json", Splits) or Splits({})
-    saved = splits.embodiments.get(embodiment)
-    if saved is None or saved.key != key or saved.leaks:
-        raise GateClosed("The splits are missing, out of date or leak. Materialize splits first.")
+def _training_key(project: Project, saved: SavedSplit) -> str:
     settings = project.settings
-    return digest_of(
-        saved, settings.normalization, settings.windows, settings.frame_cache
-    ), saved.split
+    recipe = (settings.normalization, settings.windows, settings.frame_cache)
+    return digest_of(STAGE_VERSIONS["training"], saved, recipe)
 
 
-def require_training(project: Project, embodiment: str, group: str | None) -> str:
-    key, _ = _training_key(project, embodiment)
-    folder = project.workspace.training(embodiment, group)
-    if current_stamp(folder, key) is None:
-        raise GateClosed(f"{folder} is missing, out of date or was edited. Materialize it first.")
+def require_training(project: Project, embodiment: str, *sides: Side) -> str:
+    """Return the key that the stats and the folders of all sides share."""
+    key = _training_key(project, require_split(project, embodiment))
+    workspace = project.workspace
+    for folder in [workspace.training(embodiment, s) for s in sides] + [
+        workspace.stats(embodiment)
+    ]:
+        if current_stamp(folder, key) is None:
+            raise GateClosed(
+                f"{folder} is missing, out of date or was edited. Materialize it first."
+            )
     return key
 
 
 def make_training(project: Project, embodiment: str) -> Trained:
     """The stats and all folders change together, so that they never disagree."""
-    settings, workspace = project.settings, project.workspace
-    key, split = _training_key(project, embodiment)
-    targets = {side: workspace.training(embodiment, side) for side in (None, *split.groups)}
-    for target in (*targets.values(), workspace.stats(embodiment)):
-        require_ours(target)
-    stats_stamp = current_stamp(workspace.stats(embodiment), key)
+    workspace, saved = project.workspace, require_split(project, embodiment)
+    key, stats_target = _training_key(project, saved), workspace.stats(embodiment)
+    targets = {side: workspace.training(embodiment, side) for side in saved.split.sides}
+    for target in (*targets.values(), stats_target):
+        require_ours(target, workspace.place_of(target))
+    stats_stamp = current_stamp(stats_target, key)
     stamps = {side: current_stamp(target, key) for side, target in targets.items()}
     if stats_stamp and all(stamps.values()):
-        summary = dict(stats_stamp.summary)
-        outcomes = [Outcome(**outcome) for outcome in summary.pop("outcomes")]
-        summaries = {side: found.summary for side, found in stamps.items() if found}
-        return Trained(key, summary, summaries, outcomes, was_current=True)
+        folders = {
+            s: as_record(found.summary, FolderSummary) for s, found in stamps.items() if found
+        }
+        return Trained(key, as_record(stats_stamp.summary, StatsSummary), folders, was_current=True)
     with contextlib.ExitStack() as stack:
-        staged = {side: stack.enter_context(staging(workspace.scratch)) for side in targets}
-        stats = stack.enter_context(staging(workspace.scratch))
-        merged = WrittenDataset(workspace.merged(embodiment))
-        summary, summaries = build_training(
-            settings, _card(project, embodiment), merged, split, staged, stats
-        )
-        outcomes = check_training(staged, stats, settings.normalization.mode)
-        if all(outcome.passed for outcome in outcomes):
-            stamp(stats, key, summary | {"outcomes": [asdict(outcome) for outcome in outcomes]})
+        staged = {side: stack.enter_context(staging(workspace)) for side in targets}
+        staged_stats = stack.enter_context(staging(workspace))
+        if _split(project, embodiment) != saved:
+            raise GateClosed("The splits were edited. Materialize splits first.")
+        reusable = _write_sides(project, embodiment, saved.split, staged)
+        card, settings = _card(project, embodiment), project.settings
+        stats, folders = complete_training(settings, card, staged, staged_stats)
+        takes = passed_verdict(project).takes[embodiment]
+        stats = replace(stats, outcomes=check_training(staged, staged_stats, card.mode, takes))
+        if all(outcome.passed for outcome in stats.outcomes):
+            stamp(staged_stats, workspace.place_of(stats_target), key, stats)
             for side, folder in staged.items():
-                stamp(folder, key, summaries[side])
-            _training_key(project, embodiment)  # The gate again: a source may have changed since.
-            for old in set(workspace.root.glob(f"training/valid/*/{embodiment}")) - set(
-                targets.values()
-            ):
-                retire(old, workspace.scratch)
-            swap_in({stats: workspace.stats(embodiment)} | {staged[s]: targets[s] for s in targets})
-    return Trained(key, summary, summaries, outcomes, was_current=False)
+                stamp(folder, workspace.place_of(targets[side]), key, folders[side], reusable[side])
+            require_unchanged(project)
+            retire_training(project, embodiment)
+            moves = {staged[side]: target for side, target in targets.items()}
+            swap_in(workspace, {staged_stats: stats_target} | moves)
+    return Trained(key, stats, folders, was_current=False)
+
+
+def _write_sides(
+    project: Project, embodiment: str, split: Split, folders: dict[Side, Path]
+) -> dict[Side, dict[str, str]]:
+    """Return each folder's reusable files. Videos are the merged dataset's, linked whole."""
+    workspace, limits = project.workspace, project.settings.merge
+    whole = passed_verdict(project).selections[embodiment]
+    videos = LeRobotWriter(limits).plan_videos(whole)
+    merged = reusable_files(workspace.merged(embodiment))
+    reusable = {}
+    for side, numbers in split.sides.items():
+        stats = None if side == TRAIN else load(folders[TRAIN] / "meta/stats.json", dict)
+        writer = LeRobotWriter(limits, videos.of(numbers), stats)
+        earlier = reusable_files(workspace.training(embodiment, side)) | merged
+        written = write_verified(project, writer, folders[side], whole.of(numbers), earlier)
+        reusable[side] = dict(written.reusable)
+    return reusable
 
 
 def _card(project: Project, embodiment: str) -> TrainingCard:

@@ -1,43 +1,67 @@
-"""Judge all sources, write the report, and open or close the gate."""
+"""Write the catalog and the report, and open or close the gate."""
 
-from pipeline.digest import digest_of
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic_core import to_json
+
+from pipeline import __version__
+from pipeline.catalog.table import catalog_table, parquet_bytes
+from pipeline.catalog.verdict import Verdict
+from pipeline.digest import STAGE_VERSIONS, digest_of, file_digest
 from pipeline.report.write import has_report, write_report
-from pipeline.stages.project import Project, SavedVerdict
-from pipeline.store.records import load, save
-from pipeline.validation.verdict import Verdict, judge
+from pipeline.stages.gate import SavedVerdict, current_verdict, inputs_key, merge_keys, verdict_file
+from pipeline.stages.project import Project
+from pipeline.store.records import load, save_if_changed
 
 
-def current_verdict(project: Project) -> Verdict:
-    scans = [project.scan(name) for name in project.settings.sources]
-    if project.shared_flags:
-        unknown = set.intersection(*({f.problem for f in scan.unknown_keys} for scan in scans))
-        for scan in scans:
-            scan.findings = [
-                f for f in scan.findings if f not in scan.unknown_keys or f.problem in unknown
-            ]
-    return judge(project.settings, scans)
+def write_catalog(project: Project) -> tuple[pa.Table, bool]:
+    """Return the catalog, and whether its file was up to date."""
+    table = catalog_table(project.verdict(), project.settings)
+    return table, not save_if_changed(project.workspace.catalog, parquet_bytes(table))
 
 
-def validate(project: Project) -> Verdict:
-    verdict = current_verdict(project)
-    merge_keys = {name: selection.key for name, selection in verdict.selections.items()}
-    folders = [folder.name for scan in verdict.scans for folder in scan.folders]
+def is_catalog_of(project: Project, saved: SavedVerdict | None) -> bool:
+    path = project.workspace.catalog
+    return saved is not None and path.is_file() and saved.catalog == file_digest(path)
+
+
+def present_catalog(project: Project) -> pa.Table:
+    """The catalog of the sources as they are now. Only the cache is written to."""
+    if is_catalog_of(project, current_verdict(project)):
+        return pq.read_table(project.workspace.catalog)
+    project.require_apart(project.workspace.root)
+    with project.workspace.locked():
+        return catalog_table(project.verdict(), project.settings)
+
+
+def _links(takes: dict[str, str]) -> list[tuple[str, str]]:
+    return sorted((id_, take) for id_, take in takes.items() if id_ != take)
+
+
+def validate(project: Project, with_catalog: bool = True) -> Verdict:
+    verdict, cache = project.verdict(), project.workspace.cache
+    shards = [r.shard for source in verdict.sources for r in source.recordings.values()]
+    folders = [str(shard.folder.relative_to(cache)) for shard in shards]
+    keys = merge_keys(project, verdict)
+    shown = [(s.settings, s.files.commit, s.fingerprint, s.notes) for s in verdict.sources]
+    if with_catalog:
+        write_catalog(project)  # Launched alone, the report must not leave an older one beside it.
     saved = SavedVerdict(
-        project.inputs({scan.name: scan.located for scan in verdict.scans}),
+        inputs_key(project, (source.files for source in verdict.sources)),
         verdict.passed,
         digest_of(
-            [scan.settings for scan in verdict.scans],
-            folders,
-            verdict.findings,
-            verdict.blocking,
-            merge_keys,
+            [STAGE_VERSIONS["report"], __version__],
+            [shown, folders, verdict.findings, verdict.blocking, keys],
         ),
-        merge_keys,
+        keys,
+        {name: digest_of(_links(takes)) for name, takes in verdict.takes.items()},
+        file_digest(project.workspace.catalog) if with_catalog else None,
         folders,
+        [str(shard.files.path) for shard in shards],
     )
-    before = load(project.verdict_file, SavedVerdict)
+    before = load(verdict_file(project), SavedVerdict)
     if before is None or before.report_key != saved.report_key or not has_report(project.report):
-        project.verdict_file.unlink(missing_ok=True)
+        verdict_file(project).unlink(missing_ok=True)
         write_report(project.report, verdict)
-    save(project.verdict_file, saved)
+    save_if_changed(verdict_file(project), to_json(saved))
     return verdict

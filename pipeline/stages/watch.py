@@ -8,6 +8,7 @@ from pipeline.digest import digest_of
 from pipeline.errors import RobomillError
 from pipeline.findings import Unreadable
 from pipeline.settings import Source
+from pipeline.sides import TRAIN
 from pipeline.stages.project import Project
 from pipeline.stages.train import require_training
 from pipeline.store.records import load
@@ -87,7 +88,7 @@ def _is_built(project: Project, commits: dict[str, str]) -> bool:
         return False
     try:
         return bool(built) and all(
-            require_training(project, e, None) for e in project.settings.embodiment_names
+            require_training(project, e, TRAIN) for e in project.settings.embodiment_names
         )
     except RobomillError:
         return False

@@ -32,6 +32,24 @@ def save(path: Path, value: object, indent: int | None = None) -> None:
         partial.write_bytes(to_json(value, indent=indent, inf_nan_mode="null"))
 
 
+def save_if_changed(path: Path, data: bytes) -> bool:
+    """Return whether the file was written."""
+    if path.is_file() and path.read_bytes() == data:
+        return False
+    with replacing(path) as partial:
+        partial.write_bytes(data)
+    return True
+
+
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 @cache
 def _adapter(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
@@ -43,4 +61,9 @@ def load(path: Path, kind: type[Record]) -> Record | None:
         record: Record = _adapter(kind).validate_json(path.read_bytes())  # type: ignore[arg-type]
     except (FileNotFoundError, NotADirectoryError, ValidationError):
         return None
+    return record
+
+
+def as_record(plain: object, kind: type[Record]) -> Record:
+    record: Record = _adapter(kind).validate_python(plain)  # type: ignore[arg-type]
     return record

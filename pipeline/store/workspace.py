@@ -1,16 +1,19 @@
 """Where everything lies in an output folder, and the lock on it."""
 
 import contextlib
+import errno
+import os
 import shutil
-import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import filelock
 
+from pipeline import log
 from pipeline.errors import SettingsError
 from pipeline.findings import listed
+from pipeline.sides import TRAIN, Side
 from pipeline.sources.files import is_clutter
 
 STATE = ".robomill"
@@ -29,10 +32,6 @@ class Workspace:
         return self.state / "cache"
 
     @property
-    def joined_ahead(self) -> Path:
-        return self.cache / "joined"
-
-    @property
     def scratch(self) -> Path:
         return self.state / "scratch"
 
@@ -44,21 +43,46 @@ class Workspace:
     def report(self) -> Path:
         return self.root / "report"
 
+    @property
+    def catalog(self) -> Path:
+        return self.root / "catalog/episodes.parquet"
+
+    @property
+    def splits(self) -> Path:
+        return self.root / "splits.json"
+
+    @property
+    def manifest(self) -> Path:
+        return self.root / "manifest.json"
+
+    @property
+    def versions(self) -> Path:
+        return self.root / "versions"
+
+    @property
+    def edited(self) -> Path:
+        """Where a run keeps output files that somebody changed, before it replaces them."""
+        return self.root / "edited"
+
     def merged(self, embodiment: str) -> Path:
         return self.root / "merged" / embodiment
 
     def stats(self, embodiment: str) -> Path:
         return self.root / "stats" / embodiment
 
-    def training(self, embodiment: str, group: str | None = None) -> Path:
-        side = self.root / "training" / ("train" if group is None else f"valid/{group}")
-        return side / embodiment
+    def training(self, embodiment: str, side: Side = TRAIN) -> Path:
+        return self.root.joinpath("training", *side.parts, embodiment)
 
     def videos(self, embodiment: str, group: str) -> Path:
         return self.root / "videos" / group / embodiment
 
     def frames(self, embodiment: str) -> Path:
         return self.root / "frames" / embodiment
+
+    def place_of(self, folder: Path) -> str:
+        """What a folder's stamp calls it. This stays true when the whole project is moved."""
+        is_inside = self.root in folder.parents
+        return str(folder.relative_to(self.root)) if is_inside else folder.name
 
     def claim(self) -> None:
         """Take a new or empty folder, or one that is already robomill's."""
@@ -88,7 +112,7 @@ def waiting_lock(path: Path) -> Iterator[None]:
     try:
         lock.acquire(timeout=1)
     except filelock.Timeout:
-        print(f"Waiting for another run that writes to {path.parent.parent}.", file=sys.stderr)
+        log.warning("Waiting for another run that writes to %s.", path.parent.parent)
         lock.acquire()
     try:
         yield
@@ -106,3 +130,12 @@ def refuse_overlap(output: Path, inputs: Iterable[Path]) -> None:
             raise SettingsError(
                 f"output: {output} holds the source {path}. Choose a folder beside it."
             )
+
+
+def is_mount_point(folder: Path) -> bool:
+    """Also true for a bind mount, which only a rename across its border shows."""
+    try:
+        os.rename(folder / f"{STATE}-absent", folder.parent / f"{STATE}-absent")
+    except OSError as error:
+        return error.errno == errno.EXDEV or os.path.ismount(folder)
+    return False

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from pipeline.settings.schema import Mode
+from pipeline.sides import TRAIN, Side
 from pipeline.stats.exact import Stats
 
 CARD_FILE = "meta/training.json"
@@ -30,3 +31,7 @@ class TrainingCard:
     image_size: tuple[int, int] | None
     frames_key: str | None
     format: int = 1
+
+    @property
+    def side(self) -> Side:
+        return TRAIN if self.group is None else Side(self.group)

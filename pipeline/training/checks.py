@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from pipeline.catalog.splits import leaks
 from pipeline.findings import listed
 from pipeline.settings.schema import Mode
+from pipeline.sides import TRAIN, Side
 from pipeline.store.records import load
 from pipeline.training.dataset import normalized_action_bounds
-from pipeline.training.splits import leaks
 from pipeline.training.written import WrittenDataset
 
 NO_LEAKAGE = "no_leakage"
@@ -19,34 +20,29 @@ NORMALIZED_ACTIONS = "normalized_actions"
 @dataclass(frozen=True)
 class Outcome:
     check: str
-    group: str | None
+    side: Side
     passed: bool
     detail: str
 
 
 def check_training(
-    folders: Mapping[str | None, Path], stats_folder: Path, mode: Mode
+    folders: Mapping[Side, Path], stats_folder: Path, mode: Mode, takes: Mapping[str, str]
 ) -> list[Outcome]:
     wanted = load(stats_folder / "stats.json", dict)
     outcomes = []
-    for group, folder in folders.items():
+    for side, folder in folders.items():
         carried = load(folder / "meta/stats.json", dict)
         agrees = bool(carried) and carried == wanted
         detail = "the training stats" if agrees else "other stats" if carried else "no stats"
-        outcomes.append(Outcome(TRAINING_STATS, group, agrees, f"It carries {detail}."))
-    sides = {
-        f"valid/{group}" if group else "train": [
-            e.episode_hash for e in WrittenDataset(folder).episodes
-        ]
-        for group, folder in folders.items()
-    }
-    found = leaks(sides)
+        outcomes.append(Outcome(TRAINING_STATS, side, agrees, f"It carries {detail}."))
+    ids = {side: [e.id for e in WrittenDataset(at).episodes] for side, at in folders.items()}
+    found = leaks(ids, takes)
     outcomes.append(
-        Outcome(NO_LEAKAGE, None, not found, f"Episodes on two sides: {listed(found)}.")
+        Outcome(NO_LEAKAGE, TRAIN, not found, f"Episodes on two sides: {listed(found)}.")
     )
     if outcomes[0].passed:
-        low, high = normalized_action_bounds(folders[None])
+        low, high = normalized_action_bounds(folders[TRAIN])
         limit = float("inf") if mode == "mean_std" else 1
         detail = f"With {mode}, the training actions span {low:.6g} to {high:.6g}."
-        outcomes.append(Outcome(NORMALIZED_ACTIONS, None, -limit <= low <= high <= limit, detail))
+        outcomes.append(Outcome(NORMALIZED_ACTIONS, TRAIN, -limit <= low <= high <= limit, detail))
     return outcomes

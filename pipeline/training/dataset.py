@@ -1,7 +1,7 @@
 """Read normalised training windows."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,16 +10,18 @@ import numpy as np
 import pyarrow.parquet as pq
 from numpy.typing import ArrayLike, NDArray
 
-from pipeline.errors import GateClosed
+from pipeline.errors import NotTrainingData, SettingsError
+from pipeline.findings import listed
 from pipeline.sources.columns import to_numpy
 from pipeline.sources.episode import ACTION, STATE
 from pipeline.sources.files import visible
-from pipeline.store.folder import read_stamp
+from pipeline.store.lease import Lease
 from pipeline.store.records import load
+from pipeline.store.stamps import read_stamp
 from pipeline.store.workspace import Workspace
 from pipeline.training.card import CARD_FILE, TrainingCard
 from pipeline.training.normalizer import Normalizer
-from pipeline.training.pictures import REPLACED, CachedPictures, VideoPictures, version_of
+from pipeline.training.pictures import CachedPictures, Replaced, VideoPictures, version_of
 from pipeline.training.relative import reference, relative_mask, relative_windows
 from pipeline.training.windows import WINDOWS_FILE, slot_rows
 from pipeline.training.written import WrittenDataset
@@ -29,48 +31,57 @@ from pipeline.video.index import Ints
 class WindowDataset:
     """The windows of one folder under `training/`. docs/training.md describes the items."""
 
-    def __init__(self, path: str | os.PathLike[str], use_frame_cache: bool = True) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        use_frame_cache: bool = True,
+        columns: Sequence[str] = (),
+    ) -> None:
+        """`columns` names further columns for the items to hold, as they are stored."""
         self.path = Path(path).absolute()
-        card = load(self.path / CARD_FILE, TrainingCard)
-        stats = load(self.path / "meta/stats.json", dict) or {}
-        if card is None or ACTION not in stats:
-            missing = "stats for its actions in meta/stats.json" if card else f"{CARD_FILE}"
-            raise GateClosed(
-                f"{self.path} has no {missing}, so it cannot be normalised with the training "
-                "stats. Open a folder under training/ that `robomill run` wrote."
-            )
-        self._card = card
-        self._version = version_of(self.path / CARD_FILE)
-        self._data = WrittenDataset(self.path)
+        self._use_frame_cache = use_frame_cache
+        self._lease = Lease(_output_of(self.path), self.path)
+        card = self._card = _card_of(self._lease.folder)
+        self._open()
+        stats = load(self._data.folder / "meta/stats.json", dict) or {}
         layout = self._data.layout
         self.horizon, self.n_obs_steps = card.horizon, card.n_obs_steps
         self.n_action_steps = card.n_action_steps
         self.cameras = list(layout.cameras)
+        keys = [key for key in (STATE, ACTION) if key in layout.columns]
+        if missing := [key for key in keys if key not in stats]:
+            raise NotTrainingData(
+                f"{self.path} has no stats for {listed(missing)} in meta/stats.json, so it cannot "
+                "be normalised with the training stats. Run `robomill run` again."
+            )
         self._mask = None
         if card.relative_actions:
             stats = stats | {ACTION: card.relative_actions.stats}
             self._mask = relative_mask(layout, card.relative_actions.absolute_dimensions)
-        keys = [key for key in (STATE, ACTION) if key in layout.columns]
-        if STATE in keys and STATE not in stats:
-            raise GateClosed(f"{self.path} has no stats for {STATE}. Run `robomill run` again.")
         self.normalizers = {key: Normalizer(stats[key], card.mode) for key in keys}
+        self._further = self._further_columns([columns] if isinstance(columns, str) else columns)
         self._ends = np.cumsum(self._data.lengths)
         self._tasks = self._data.tasks
-        self._length: int = pq.read_metadata(self.path / WINDOWS_FILE).num_rows
-        self._pictures = self._picture_source(use_frame_cache)
+        self._length: int = pq.read_metadata(self._data.folder / WINDOWS_FILE).num_rows
 
-    def _picture_source(self, use_frame_cache: bool) -> VideoPictures | CachedPictures:
-        card = self._card
-        depth = 2 if card.group is None else 3
-        output = Workspace(self.path.parents[min(depth, len(self.path.parents) - 1)])
-        if output.training(card.embodiment, card.group) == self.path:
-            stamps = [read_stamp(folder) for folder in (self.path, output.stats(card.embodiment))]
-            if stamps[0] and stamps[1] and stamps[0].key != stamps[1].key:
-                raise GateClosed(f"{self.path} and its stats are of different runs. Run again.")
-            cached = read_stamp(output.frames(card.embodiment))
-            if use_frame_cache and cached and cached.key == card.frames_key:
-                return CachedPictures(output.frames(card.embodiment))
-        return VideoPictures(self._data, card.image_size)
+    def _open(self) -> None:
+        card, folder = self._card, self._lease.folder
+        self._version = version_of(folder / CARD_FILE)
+        self._data = WrittenDataset(folder)
+        self._pictures: VideoPictures | CachedPictures = VideoPictures(self._data, card.image_size)
+        frames = self._lease.output.frames(card.embodiment)
+        cached = read_stamp(frames) if self._use_frame_cache else None
+        if cached and cached.key == card.frames_key:
+            self._pictures = CachedPictures(frames)
+
+    def _further_columns(self, wanted: Sequence[str]) -> list[str]:
+        features = self._data.info.features
+        known = [key for key in features if key not in (*self.cameras, *self.normalizers)]
+        if unknown := [key for key in wanted if key not in (*known, *self.normalizers)]:
+            raise SettingsError(
+                f"columns: {self.path} has no {listed(unknown)}. It has {listed(known, 40)}."
+            )
+        return [key for key in known if key in wanted]
 
     def __len__(self) -> int:
         return self._length
@@ -82,7 +93,7 @@ class WindowDataset:
     def _tables(self) -> tuple[Ints, dict[str, NDArray[Any]]]:
         windows = np.empty((len(self), 4), np.int32 if self._ends[-1] < 2**31 else np.int64)
         at = 0
-        with pq.ParquetFile(self.path / WINDOWS_FILE) as file:
+        with pq.ParquetFile(self._data.folder / WINDOWS_FILE) as file:
             for batch in file.iter_batches():
                 windows[at : at + len(batch)] = np.column_stack(
                     [to_numpy(c) for c in batch.columns]
@@ -90,7 +101,8 @@ class WindowDataset:
                 at += len(batch)
         rows: dict[str, NDArray[Any]] = {}
         at = 0
-        for lengths, columns in self._data.arrays([*self.normalizers, "task_index"]):
+        keys = dict.fromkeys([*self.normalizers, *self._further, "task_index"])
+        for lengths, columns in self._data.arrays(list(keys)):
             for key, values in columns.items():
                 if key not in rows:
                     rows[key] = np.empty((self._ends[-1], *values.shape[1:]), values.dtype)
@@ -99,8 +111,21 @@ class WindowDataset:
         return windows, rows
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        if "_tables" not in vars(self) and version_of(self.path / CARD_FILE) != self._version:
-            raise GateClosed(f"{self.path} {REPLACED}")
+        try:
+            return self._item(index)
+        except Replaced:
+            if not self._lease.move_to_version():
+                raise NotTrainingData(
+                    f"{self.path} was replaced after it was opened, and no version keeps it. "
+                    "Open it again."
+                ) from None
+            self._open()
+            return self._item(index)
+
+    def _item(self, index: int) -> dict[str, Any]:
+        is_unread = "_tables" not in vars(self)
+        if is_unread and version_of(self._data.folder / CARD_FILE) != self._version:
+            raise Replaced
         windows, columns = self._tables
         window = windows[index]
         rows = slot_rows(window, self.horizon)
@@ -119,6 +144,10 @@ class WindowDataset:
             values[ACTION] = values[ACTION] - item["action_origin"]
         for key, normalizer in self.normalizers.items():
             item[key], item[f"{key}_is_pad"] = normalizer.normalize(values[key]), is_pad.copy()
+        for key in self._further:
+            stored = columns[key][rows]
+            item[key] = stored[:, 0].tolist() if stored.dtype == object else stored
+            item[f"{key}_is_pad"] = is_pad.copy()
         frames = rows[: self.n_obs_steps] - (self._ends[number] - episode.length)
         views = self._data.layout.cameras.items()
         for (camera, view), pictures in zip(
@@ -144,6 +173,28 @@ class WindowDataset:
         return map(self.normalizers[ACTION].normalize, blocks)
 
 
+def _card_of(folder: Path) -> TrainingCard:
+    card = load(folder / CARD_FILE, TrainingCard)
+    if card is None:
+        raise NotTrainingData(
+            f"{folder} has no {CARD_FILE}, so it cannot be normalised with the training stats. "
+            "Open a folder under training/ that `robomill run` wrote."
+        )
+    return card
+
+
+def _output_of(folder: Path) -> Workspace:
+    """Return the output folder that has it in its place. A copy stands by itself."""
+    card = _card_of(folder)
+    output = Workspace(folder.parents[min(len(card.side.parts) + 1, len(folder.parents) - 1)])
+    if output.training(card.embodiment, card.side) != folder:
+        return Workspace(folder.parent)
+    own, stats = read_stamp(folder), read_stamp(output.stats(card.embodiment))
+    if own and stats and own.key != stats.key:
+        raise NotTrainingData(f"{folder} and its stats are of different runs. Run again.")
+    return output
+
+
 def normalized_action_bounds(folder: Path) -> tuple[float, float]:
     blocks = WindowDataset(folder)._normalized_actions()
     bounds = np.array([(block.min(), block.max()) for block in blocks])
@@ -154,7 +205,7 @@ def validation_datasets(output: str | os.PathLike[str]) -> dict[str, dict[str, W
     """Return `{group: {embodiment: dataset}}` for an output folder, or its `training` folder."""
     training = Path(output, "training") if Path(output, "training").is_dir() else Path(output)
     if not (training / "train").is_dir() and not (training / "valid").is_dir():
-        raise GateClosed(f"{output} holds no training data. Run `robomill run` first.")
+        raise NotTrainingData(f"{output} holds no training data. Run `robomill run` first.")
     return {
         group.name: {folder.name: WindowDataset(folder) for folder in visible(group.glob("*/"))}
         for group in visible(training.glob("valid/*/"))

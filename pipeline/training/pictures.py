@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.errors import GateClosed
-from pipeline.export.lerobot.meta import OutputEpisode
 from pipeline.training.frame_cache import cache_file, first_rows
-from pipeline.training.written import WrittenDataset
+from pipeline.training.written import WrittenDataset, WrittenEpisode
 from pipeline.video.decode import FrameReader, Picture
 from pipeline.video.index import Ints
 
 _MOST_OPEN_VIDEOS = 32
-REPLACED = "was replaced by a later run after it was opened. Open it again, or train on a copy."
+
+
+class Replaced(Exception):
+    """A later run put other files where these were."""
 
 
 def version_of(path: Path) -> tuple[int, int]:
@@ -50,7 +51,7 @@ class VideoPictures:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_decoders": {}}
 
-    def read(self, episode: OutputEpisode, frames: Ints) -> list[Picture]:
+    def read(self, episode: WrittenEpisode, frames: Ints) -> list[Picture]:
         """Return the given frames of each camera. The cameras are decoded side by side."""
         owner = (os.getpid(), threading.get_ident())
         if owner not in self._decoders:
@@ -74,7 +75,7 @@ class VideoPictures:
         readers = decoders.readers
         if path not in readers:
             if version_of(path) != self._versions.get(path):
-                raise GateClosed(f"{self._dataset.folder} {REPLACED}")
+                raise Replaced
             readers[path] = FrameReader(path)
             if len(readers) > _MOST_OPEN_VIDEOS:
                 readers.popitem(last=False)[1].close()
@@ -92,7 +93,7 @@ class CachedPictures:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_arrays": {}}
 
-    def read(self, episode: OutputEpisode, frames: Ints) -> list[Picture]:
+    def read(self, episode: WrittenEpisode, frames: Ints) -> list[Picture]:
         rows = self._first_rows[episode.episode_hash] + frames
         return [self._array(camera)[rows] for camera in episode.videos]
 
@@ -100,6 +101,6 @@ class CachedPictures:
         if camera not in self._arrays:
             path = cache_file(self._folder, camera)
             if version_of(path) != self._versions.get(path):
-                raise GateClosed(f"{self._folder} {REPLACED}")
+                raise Replaced
             self._arrays[camera] = np.load(path, mmap_mode="r").view(np.ndarray)
         return self._arrays[camera]

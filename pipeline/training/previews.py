@@ -6,9 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.export.lerobot.meta import OutputEpisode
 from pipeline.settings.schema import Video
-from pipeline.training.written import WrittenDataset
+from pipeline.training.written import WrittenDataset, WrittenEpisode
 from pipeline.video.decode import Picture, clip_pictures
 from pipeline.video.encode import encode_pictures
 
@@ -22,7 +21,7 @@ def spread_over(count: int, most: int | None) -> list[int]:
 
 
 def write_preview(
-    dataset: WrittenDataset, episode: OutputEpisode, max_frames: int | None, target: Path
+    dataset: WrittenDataset, episode: WrittenEpisode, max_frames: int | None, target: Path
 ) -> None:
     views = dataset.layout.cameras
     height = max(2, min(_MOST_HEIGHT, max(view.size[0] for view in views.values())) // 2 * 2)

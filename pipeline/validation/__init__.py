@@ -1,1 +1,1 @@
-"""Checks of episodes, sources and embodiments, and the verdict on them all."""
+"""Pure checks of one episode. They store nothing."""

@@ -1,8 +1,10 @@
 """What an episode consists of, and whether two such layouts can share a dataset."""
 
+import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,7 @@ class Column:
     dtype: str
     shape: tuple[int, ...]
     names: tuple[str, ...] = ()
+    points_at_tasks: bool = False
 
     @property
     def arrow_type(self) -> pa.DataType:
@@ -39,8 +42,9 @@ class Layout:
     fps: float
     columns: dict[str, Column]
     cameras: dict[str, View]
+    modality: str | None = None  # GR00T's description of the columns, as JSON.
 
-    @property
+    @cached_property
     def number_bytes(self) -> int:
         """What the numeric columns of one row take."""
         numeric = (column for column in self.columns.values() if column.dtype != "string")
@@ -61,9 +65,12 @@ def layout_of(episode: Episode) -> Layout:
         if field.name != TASK:
             shape, leaf = shape_and_type(field.type)
             names = tuple(episode.names.get(field.name, ()))
-            columns[field.name] = Column(dtype_name(leaf), shape, names)
+            is_pointer = field.name in episode.task_pointers
+            dtype = "int64" if is_pointer else dtype_name(leaf)
+            columns[field.name] = Column(dtype, shape, names, is_pointer)
     cameras = {name: View(camera.size, camera.depth) for name, camera in episode.cameras.items()}
-    return Layout(episode.fps or 0.0, columns, cameras)
+    modality = json.dumps(episode.modality) if episode.modality else None
+    return Layout(episode.fps or 0.0, columns, cameras, modality)
 
 
 def widened(one: Layout, other: Layout) -> Layout:
@@ -74,7 +81,11 @@ def widened(one: Layout, other: Layout) -> Layout:
         same = theirs.dtype == column.dtype
         dtype = column.dtype if same else np.result_type(column.dtype, theirs.dtype).name
         columns[key] = replace(column, dtype=dtype, names=column.names or theirs.names)
-    return replace(one, columns=columns)
+    return replace(one, columns=columns, modality=one.modality if _agree(one, other) else None)
+
+
+def _agree(one: Layout, other: Layout) -> bool:
+    return bool(json.loads(one.modality or "null") == json.loads(other.modality or "null"))
 
 
 def differences(ours: Layout, theirs: Layout) -> Iterator[Difference]:
@@ -96,6 +107,11 @@ def differences(ours: Layout, theirs: Layout) -> Iterator[Difference]:
             yield Difference(code, key, *sides, "`drop` it from both.")
     for key, column in ours.columns.items():
         yield from _column_differences(key, column, theirs.columns.get(key, column))
+    if not _agree(ours, theirs):
+        mine = ("another" if theirs.modality else "one") if ours.modality else "none"
+        has = f"{'a' if theirs.modality else 'no'} modality.json"
+        remedy = "The output gets a modality.json only if all recordings have the same."
+        yield Difference("metadata-differs", None, has, mine, remedy)
 
 
 def _unshared(ours: set[str], theirs: set[str], kind: str) -> Iterator[Difference]:
@@ -119,6 +135,9 @@ def _column_differences(key: str, ours: Column, theirs: Column) -> Iterator[Diff
         choose = {ACTION: "Choose alike with `action`", STATE: "Choose alike with `state`"}
         setting = f"{choose.get(key, '`drop` it from both')}, or give each its own `embodiment`."
         yield Difference("feature-mismatch", key, f"{key} as {other}", mine, setting)
+    elif ours.points_at_tasks != theirs.points_at_tasks:
+        mine, other = ("tasks" if c.points_at_tasks else "plain numbers" for c in (ours, theirs))
+        yield Difference("feature-mismatch", key, f"{key} as {other}", mine, "`drop` it from both.")
     elif ours.names and theirs.names and ours.names != theirs.names:
         sides = (f"{key} as [{listed(theirs.names)}]", f"[{listed(ours.names)}]")
         setting = f"`names: {{{key}: [{', '.join(ours.names)}]}}`"

@@ -15,6 +15,7 @@ from pipeline.sources.episode import ACTION, FRAME_INDEX, TIMESTAMP, Episode
 
 IDLE_SECONDS = 1.0
 _ROUNDING = float(np.finfo(np.float32).eps)
+_LARGEST = np.finfo(np.float32).max
 _EXCLUDE = "Leave it out with `exclude_episodes` or `on_invalid: quarantine`."
 
 
@@ -35,10 +36,16 @@ def row_faults(episode: Episode, source: Source) -> Iterator[Finding]:
             "Name the columns that make up the action with `action`.",
         )
     for key, matrix in values.items():
-        if matrix.dtype.kind == "f" and not np.isfinite(matrix).all():
-            problem, frames = _first_of(key, matrix, ~np.isfinite(matrix))
+        if matrix.dtype.kind == "f" and not (usable := is_usable(matrix)).all():
+            problem, frames = _first_of(key, matrix, ~usable)
             remedy = f"{_EXCLUDE} Or `drop` the column."
             yield Finding("not-finite", f"{problem}.", remedy, feature=key, frames=frames)
+
+
+def is_usable(values: NDArray[Any]) -> NDArray[np.bool_]:
+    """Training is in float32, where a larger number is as bad as an infinite one."""
+    usable: NDArray[np.bool_] = np.abs(values) <= _LARGEST
+    return usable
 
 
 def _first_of(
@@ -47,7 +54,8 @@ def _first_of(
     frames, dimensions = np.nonzero(bad)
     more = f" ({len(frames)} such values in all)" if len(frames) > 1 else ""
     value = values[frames[0], dimensions[0]]
-    problem = f"{key}[{dimensions[0]}] is {value:.7g} at frame {frames[0]}{more}"
+    too_large = ", too large for float32," if np.isfinite(value) and not is_usable(value) else ""
+    problem = f"{key}[{dimensions[0]}] is {value:.7g}{too_large} at frame {frames[0]}{more}"
     return problem, (int(frames[0]), int(frames[-1]) + 1)
 
 
@@ -65,11 +73,11 @@ def action_faults(actions: NDArray[Any], ranges: Ranges) -> Iterator[Finding]:
         )
         yield Finding("setting-wrong", problem, "Give one pair, or one per dimension.")
         return
-    low, high = _accepted(ranges)
+    low, high = np.clip(_accepted(ranges), -_LARGEST, _LARGEST)
     if len(ranges) == 1 and low[0] <= actions.min() and actions.max() <= high[0]:
         return
     inside = (actions >= low) & (actions <= high)
-    finite = np.isfinite(actions)
+    finite = is_usable(actions)
     if not finite.all():
         problem, frames = _first_of(ACTION, actions, ~finite)
         yield Finding("action-not-finite", f"{problem}.", _EXCLUDE, feature=ACTION, frames=frames)

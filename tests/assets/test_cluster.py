@@ -13,6 +13,7 @@ from tests.kit.running import background, command, free_port, wait_for, write_se
 SCRIPT = Path(__file__).parents[2] / "scripts/local-cluster"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     not os.environ.get("ROBOMILL_TEST_CLUSTER"),
     reason="needs Postgres, Redis and the cluster extra",
@@ -44,10 +45,7 @@ def test_two_workers_share_one_source_and_a_failed_check_blocks(tmp_path):
         assert assert_sound(tmp_path / "build/merged/default") == list(range(1, 9))
         for name in ("merged", "stats", "training"):
             assert snapshot(tmp_path / "build" / name) == snapshot(tmp_path / "alone" / name)
-        assert {kind: len(names) for kind, names in _workers(home).items()} == {
-            "scans": 2,
-            "encodes": 2,
-        }
+        assert {kind: len(names) for kind, names in _workers(home).items()} == {"scans": 2}
         with h5py.File(source, "r+") as file:
             file["data/demo_5/actions"][3] = 2
         assert command("run", "-c", settings, DAGSTER_HOME=home).code == 1

@@ -4,10 +4,10 @@ import dagster as dg
 import pytest
 
 from assets.build import build_definitions
-from pipeline.stages import merge as merge_stage
+from pipeline.export.lerobot.writer import LeRobotWriter
 from tests.kit.formats import write_aloha
 from tests.kit.lerobot import edit_info, move_span, write_lerobot
-from tests.kit.oracle import assert_sound, read_json, snapshot
+from tests.kit.oracle import assert_sound, data_in, read_json
 from tests.kit.running import materialize, materialized, write_settings
 
 DOWNSTREAM = [
@@ -26,7 +26,7 @@ THE_THREE = ("sequential_timestamps", "valid_frame_indices", "action_bounds")
 
 
 def _outputs(tmp_path):
-    return {k: v for k, v in snapshot(tmp_path / "build").items() if not k.startswith("report")}
+    return data_in(tmp_path / "build")
 
 
 def test_sources_and_merged_datasets_carry_the_checks(tmp_path):
@@ -67,7 +67,7 @@ def test_a_failed_check_stops_everything_below_also_alone(tmp_path, check, key, 
     run = materialize(settings)
     assert run.failed_checks == {("source/a", check), ("validation_report", "passed")}
     assert run.checks["source/a", check].metadata["findings"].records[0].data["episode"] == 2
-    assert set(run.assets) == {"source/a", "validation_report"}
+    assert set(run.assets) == {"source/a", "catalog", "validation_report"}
     for asset in DOWNSTREAM:
         assert "failed their checks" in materialize(settings, asset).failures
     assert _outputs(tmp_path) == {}
@@ -100,14 +100,14 @@ def test_an_edited_output_closes_the_gate_until_it_is_built_again(tmp_path):
 
 
 def test_a_source_that_changes_during_the_merge_is_noticed(tmp_path, monkeypatch):
-    source, real = write_lerobot(tmp_path / "a"), merge_stage.build_dataset
+    source, real = write_lerobot(tmp_path / "a"), LeRobotWriter.verify
 
     def build_then_edit(*arguments):
         findings = real(*arguments)
         edit_info(source, lambda info: info.update(robot_type="other"))
         return findings
 
-    monkeypatch.setattr(merge_stage, "build_dataset", build_then_edit)
+    monkeypatch.setattr(LeRobotWriter, "verify", build_then_edit)
     assert "changed while" in materialize(write_settings(tmp_path, {"a": "a"})).failures
     assert _outputs(tmp_path) == {}
 
@@ -128,6 +128,6 @@ def test_the_definitions_load_with_their_automation(tmp_path):
     )
     dg.Definitions.validate_loadable(definitions)
     keys = {key.to_user_string() for key in definitions.resolve_all_asset_keys()}
-    assert keys == {"source/a", "validation_report", *DOWNSTREAM}
+    assert keys == {"source/a", "catalog", "validation_report", *DOWNSTREAM}
     scheduled = definitions.resolve_schedule_def("on_schedule")
     assert (scheduled.cron_schedule, scheduled.execution_timezone) == tuple(schedule.values())

@@ -3,6 +3,7 @@ import time
 import urllib.request
 
 import dagster as dg
+import pytest
 
 from assets.build import build_definitions
 from pipeline.settings import load_settings
@@ -48,6 +49,7 @@ def test_settings_that_change_the_graph_ask_for_a_reload(tmp_path):
     assert "Reload" in sensor(dg.build_sensor_context()).skip_message
 
 
+@pytest.mark.slow
 def test_the_real_daemon_runs_once_for_a_slow_copy_and_once_for_a_broken_one(tmp_path):
     good, broken = (
         write_lerobot(tmp_path / "good"),

@@ -2,16 +2,14 @@ import random
 
 import pytest
 
+from pipeline.catalog.splits import Member, leaks, split_episodes
 from pipeline.errors import SettingsError
-from pipeline.export.lerobot.meta import OutputEpisode
 from pipeline.settings.schema import Rule
-from pipeline.training.splits import leaks, split_episodes
+from pipeline.sides import TRAIN, Side
 
 
-def episode(number, task="pick", source="a", splits=(), look=0):
-    return OutputEpisode(
-        10, (task,), source, source, number, splits, f"{number:016x}{look:016x}", {}, 0
-    )
+def episode(number, task="pick", source="a", splits=()):
+    return Member(f"{number:016x}", source, number, splits, (task,))
 
 
 def sides(episodes, seed=0, **rules):
@@ -20,7 +18,7 @@ def sides(episodes, seed=0, **rules):
     )
     numbers = {"train": split.train, **split.groups}
     assert sorted(n for side in numbers.values() for n in side) == list(range(len(episodes)))
-    return {episodes[n].episode_hash: side for side, chosen in numbers.items() for n in chosen}
+    return {episodes[n]: side for side, chosen in numbers.items() for n in chosen}
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -38,7 +36,7 @@ def test_no_episode_moves_when_others_come_go_or_reorder(seed):
 def test_explicit_rules_come_first_and_copies_follow():
     episodes = [
         episode(1, splits=("val",)),
-        episode(1, look=1),
+        episode(1),
         episode(2, "wipe"),
         episode(3, source="b"),
     ]
@@ -49,14 +47,14 @@ def test_explicit_rules_come_first_and_copies_follow():
         "lab": {"source": "b"},
     }
     found = sides(episodes + [episode(n) for n in range(4, 30)], **rules)
-    assert [found[e.episode_hash] for e in episodes] == ["mask", "mask", "new", "lab"]
+    assert [found[e] for e in episodes] == ["mask", "mask", "new", "lab"]
 
 
-def test_an_empty_group_takes_the_lowest_hash_and_says_so():
+def test_an_empty_group_takes_the_lowest_id_and_says_so():
     split = split_episodes(
         "arm", [episode(7), episode(3), episode(5)], {"v": Rule(fraction=1e-9)}, 0
     )
-    assert (split.groups, "lowest hash" in split.notes[0]) == ({"v": [1]}, True)
+    assert (split.groups, "lowest id" in split.notes[0]) == ({"v": [1]}, True)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +70,7 @@ def test_rules_that_cannot_hold_are_errors(rules, words):
         sides([episode(1), episode(2, "wipe", splits=("val",))], **rules)
 
 
-def test_a_copy_with_other_pictures_is_a_leak():
-    hashes = [e.episode_hash for e in (episode(1), episode(2), episode(1, look=5))]
-    assert not leaks({"train": hashes[::2], "valid": hashes[1:2]})
-    assert len(leaks({"train": hashes[:2], "valid": hashes[2:]})) == 1
+def test_two_cuts_of_one_take_on_two_sides_are_a_leak():
+    takes = {"a": "a", "b": "b", "c": "a"}
+    assert not leaks({TRAIN: "ac", Side("valid"): "b"}, takes)
+    assert len(leaks({TRAIN: "ab", Side("valid"): "c"}, takes)) == 1

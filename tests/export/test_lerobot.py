@@ -5,8 +5,10 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from pipeline.export.lerobot import videos, writer
-from pipeline.export.lerobot.plan import MAX_FILE_SECONDS, ClipSize, Placement, plan_clips
+from pipeline.export.lerobot import rows as row_writer
+from pipeline.export.lerobot import videos
+from pipeline.export.lerobot.files import Placement
+from pipeline.export.lerobot.plan import MAX_FILE_SECONDS, ClipSize, plan_clips
 from tests.kit import marks
 from tests.kit.lerobot import (
     CODECS,
@@ -70,7 +72,8 @@ def test_the_plan_leaves_no_gap_and_keeps_its_limits(seed):
     limit, fps = chance.choice([5e3, 1e5, 1e9]), chance.choice([10, 29.97, 50])
     clips = [
         ClipSize(
-            chance.choice([b"a"] * 9 + [b"b"]),
+            chance.choice("aaaaaaaaab"),
+            40,
             chance.randint(1, 20_000),
             chance.randint(1, 12_000),
             chance.random() < 0.1,
@@ -269,9 +272,9 @@ def _swap_clips(monkeypatch):
 
 
 def _swap_rows(monkeypatch):
-    real = writer._Blocks.add
+    real = row_writer._Blocks.add
     monkeypatch.setattr(
-        writer._Blocks, "add", lambda self, block, file: real(self, block[::-1], file)
+        row_writer._Blocks, "add", lambda self, block, file: real(self, block[::-1], file)
     )
 
 

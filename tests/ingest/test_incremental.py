@@ -2,7 +2,7 @@ import shutil
 
 from tests.kit.formats import write_aloha
 from tests.kit.lerobot import write_lerobot
-from tests.kit.oracle import read_json, snapshot
+from tests.kit.oracle import newest_in, read_json, snapshot
 from tests.kit.running import materialized, write_settings
 
 
@@ -49,7 +49,7 @@ def test_one_more_recording_reuses_the_rest_and_equals_a_clean_run(tmp_path):
     merged = materialized(_settings(tmp_path)).assets["merged/default"]
     assert merged["video_files_reused"] == merged["video_files"] * 3 / 4
     assert cached.items() < _versions(tmp_path / "build/.robomill/cache").items()
-    incremental = snapshot(tmp_path / "build")
+    incremental = newest_in(tmp_path / "build")
     shutil.rmtree(tmp_path / "build")
     materialized(_settings(tmp_path))
     assert snapshot(tmp_path / "build") == incremental
@@ -75,7 +75,7 @@ def test_the_cache_holds_only_what_is_used_and_the_manifest_traces_the_run(tmp_p
         tmp_path / "build/.robomill/cache",
         read_json(tmp_path / "build/manifest.json"),
     )
-    assert (len(list(cache.iterdir())), len(list(cache.glob("*/clips-*")))) == (3, 2)
+    assert (len(list(cache.iterdir())), len(list(cache.glob("*/*/clips")))) == (3, 2)
     assert (manifest["settings"]["video"]["crf"], list(manifest["sources"]["a"]["recordings"])) == (
         30,
         ["s1"],

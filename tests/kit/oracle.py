@@ -106,3 +106,15 @@ def snapshot(folder):
         for p in sorted(folder.rglob("*"))
         if p.is_file() and ".robomill" not in str(p.relative_to(folder))
     }
+
+
+def data_in(output):
+    """All but what a run writes also when it fails."""
+    return {k: v for k, v in snapshot(output).items() if not k.startswith(("report", "catalog"))}
+
+
+def newest_in(output):
+    """All but the versions before the newest."""
+    newest = f"versions/{read_json(output / 'manifest.json')['version']}/"
+    files = snapshot(output).items()
+    return {k: v for k, v in files if k.startswith(newest) or not k.startswith("versions/")}

@@ -11,12 +11,12 @@ import dagster as dg
 import pytest
 
 from pipeline.cli.main import main
-from pipeline.errors import GateClosed
-from pipeline.store import folder
+from pipeline.errors import NotTrainingData
+from pipeline.store import swap
 from pipeline.training import WindowDataset
 from tests.kit.formats import write_aloha
 from tests.kit.lerobot import write_lerobot
-from tests.kit.oracle import assert_sound, read_json, snapshot
+from tests.kit.oracle import assert_sound, data_in, read_json
 from tests.kit.running import COMMAND, materialized, write_settings
 
 # Runs start from a process that has Dagster loaded, so that kills land in the work itself.
@@ -52,21 +52,25 @@ def _settings(tmp_path):
 
 
 def _assert_whole(output, allowed):
+    """Return False if the training folders are of two runs, which their reader then refuses."""
     train, valid = output / "training/train/default", output / "training/valid/valid/default"
     assert assert_sound(output / "merged/default") in allowed
     takes = assert_sound(train) + assert_sound(valid, own_stats=False)
     try:
         WindowDataset(train), WindowDataset(valid)
-    except GateClosed:
-        return
+    except NotTrainingData as error:
+        assert "different runs" in str(error)  # noqa: PT017
+        return False
     assert sorted(takes) in allowed
     assert (
         read_json(output / "stats/default/stats.json")
         == read_json(train / "meta/stats.json")
         == read_json(valid / "meta/stats.json")
     )
+    return True
 
 
+@pytest.mark.slow
 def test_after_a_kill_at_any_moment_the_output_is_whole_and_the_next_run_finishes(tmp_path):
     chance, output, settings = random.Random(1), tmp_path / "build", _settings(tmp_path)
     write_lerobot(tmp_path / "in/a")
@@ -77,21 +81,26 @@ def test_after_a_kill_at_any_moment_the_output_is_whole_and_the_next_run_finishe
         write_lerobot(tmp_path / "in/b", [20, 25, 30], take, codec="png")
         return [1, 2, 3, 4, take, take + 1, take + 2]
 
-    replace_recording(0)
+    built = [replace_recording(0)]
     assert _finish(settings)[0] == 0
-    old = replace_recording(1)
-    seconds, kills = _finish(settings)[1], 0
+    built.append(old := replace_recording(1))
+    (exit_code, seconds), kills = _finish(settings), 0
+    assert exit_code == 0
     for round_number in range(2, 80):
         new = replace_recording(round_number)
         process = _start(settings)
         process.join(chance.uniform(0.1, 1) * seconds)
         process.kill()
         process.join()
+        assert process.exitcode in (0, -signal.SIGKILL)
         kills += process.exitcode == -signal.SIGKILL
         seconds *= 1 if process.exitcode else 0.8
         _assert_whole(output, [old, new])
+        for version in output.glob("versions/*"):
+            assert _assert_whole(version, [*built, new]), "a version is never of two runs"
         assert _finish(settings)[0] == 0
-        _assert_whole(output, [old := new])
+        assert _assert_whole(output, [new])
+        built.append(old := new)
         assert not [*output.rglob(".robomill-partial-*"), *output.glob(".robomill/scratch/*")]
         if kills == 20:
             break
@@ -116,13 +125,10 @@ def test_a_write_that_fails_leaves_the_old_output(tmp_path):
     write_lerobot(tmp_path / "in/a", cameras=())
     settings = _settings(tmp_path)
     assert _finish(settings)[0] == 0
-    before = snapshot(tmp_path / "build")
-    for number in range(4):
-        write_lerobot(tmp_path / f"in/b{number}", [20_000], 9 + number, cameras=())
+    before = data_in(tmp_path / "build")
+    write_lerobot(tmp_path / "in/b", [20_000] * 4, 9, cameras=())
     assert _finish(settings, 1_500_000)[0] == 1
-    assert {
-        k: v for k, v in snapshot(tmp_path / "build").items() if "report" not in k
-    }.items() <= before.items()
+    assert data_in(tmp_path / "build") == before
     assert _finish(settings)[0] == 0
     assert len(assert_sound(tmp_path / "build/merged/default")) == 8
 
@@ -140,7 +146,7 @@ def test_two_runs_at_once_take_turns(tmp_path):
         True,
     ]
     assert [run.returncode for run in runs] == [0, 0]
-    _assert_whole(tmp_path / "build", [[1, 2, 3, 4]])
+    assert _assert_whole(tmp_path / "build", [[1, 2, 3, 4]])
 
 
 def test_folders_of_different_runs_close_the_gate(tmp_path):
@@ -151,12 +157,12 @@ def test_folders_of_different_runs_close_the_gate(tmp_path):
     materialized(_settings(tmp_path))
     shutil.rmtree(tmp_path / "build/training")
     old.rename(tmp_path / "build/training")
-    with pytest.raises(GateClosed, match="different runs"):
+    with pytest.raises(NotTrainingData, match="different runs"):
         WindowDataset(tmp_path / "build/training/train/default")
 
 
 def test_without_an_atomic_swap_the_old_folder_comes_back(tmp_path, merge, cli, monkeypatch):
-    monkeypatch.setattr(folder, "_exchange", lambda *_: False)
+    monkeypatch.setattr(swap, "_exchange", lambda *_: False)
     merge(write_lerobot(tmp_path / "a", [5]))
     merged = merge(write_lerobot(tmp_path / "b", [5], 9))
     merged.rename(tmp_path / ".merged.robomill-previous")

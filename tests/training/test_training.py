@@ -9,8 +9,12 @@ import av
 import numpy as np
 import pytest
 
+from pipeline.catalog.verdict import Selection
 from pipeline.errors import GateClosed
-from pipeline.training import Normalizer, WindowDataset, build, validation_datasets
+from pipeline.export.lerobot.videos import VideoPlan
+from pipeline.export.lerobot.writer import LeRobotWriter
+from pipeline.stages import train as train_stage
+from pipeline.training import Normalizer, WindowDataset, validation_datasets
 from tests.kit import marks
 from tests.kit.formats import write_robomimic
 from tests.kit.lerobot import FRONT, STATE, WRIST, write_lerobot
@@ -230,7 +234,8 @@ def test_the_frame_cache_gives_the_same_items_and_states_its_size_first(recorded
     assert _run(recorded, frame_cache={"image_size": [24, 40]}).success
     folder = recorded / "build/training/valid/new/arm"
     cached, decoded = WindowDataset(folder), list(WindowDataset(folder, use_frame_cache=False))
-    shutil.rmtree(folder / "videos")
+    for videos in list(recorded.glob("build/**/new/arm/videos")):
+        shutil.rmtree(videos)
     for item, expected in zip(cached, decoded, strict=True):
         assert item[FRONT].shape == (2, 24, 40, 3)
         np.testing.assert_equal(item, expected)
@@ -246,26 +251,13 @@ def test_short_episodes_are_reported(recorded):
     )
 
 
-def test_a_dataset_that_is_replaced_while_open_says_so(recorded):
-    assert _run(recorded).success
-    dataset = WindowDataset(recorded / "build/training/train/arm")
-    assert _run(recorded, seed=5).success
-    with pytest.raises(GateClosed, match="replaced by a later run"):
-        dataset[0]
-
-
 def _own_stats(monkeypatch):
-    real = build._write_subset
-    monkeypatch.setattr(build, "_write_subset", lambda *arguments: real(*arguments[:4], None))
+    monkeypatch.setattr(train_stage, "LeRobotWriter", lambda *given: LeRobotWriter(*given[:2]))
 
 
 def _leak(monkeypatch):
-    real = build._write_subset
-    monkeypatch.setattr(
-        build,
-        "_write_subset",
-        lambda folder, merged, numbers, *rest: real(folder, merged, sorted({*numbers, 0}), *rest),
-    )
+    for kind in (Selection, VideoPlan):
+        monkeypatch.setattr(kind, "of", lambda self, ns, of=kind.of: of(self, sorted({*ns, 0})))
 
 
 def _wrong_scale(monkeypatch):

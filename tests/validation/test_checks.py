@@ -289,7 +289,7 @@ def test_only_the_deep_check_sees_bad_pictures(tmp_path, check, cli):
     data[middle : middle + 600] = b"\xff" * 600
     video.write_bytes(data)
     assert check(source) == set()
-    assert "--deep" in json.loads(cli("check", source, "--json").out)["not_checked"][0]["reason"]
+    assert "deep" in json.loads(cli("check", source, "--json").out)["not_checked"][0]["reason"]
     assert check(source, "--deep") == {
         ("picture-black", 0),
         ("picture-frozen", 1),

@@ -3,69 +3,53 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from pipeline.catalog.verdict import Selection
 from pipeline.export.lerobot.features import camera_feature, whole
-from pipeline.export.lerobot.plan import FILES_PER_CHUNK, Placement
-from pipeline.export.lerobot.videos import video_name
+from pipeline.export.lerobot.files import FILES_PER_CHUNK, INDEX_COLUMNS, Placement, video_name
+from pipeline.ingest.records import EpisodeRecord
 from pipeline.settings.schema import Merge
-from pipeline.sources.columns import table_of, text_column, to_column
+from pipeline.sources.columns import text_column, to_column
 from pipeline.sources.lerobot.metadata import DATA_PATH, VIDEO_PATH
-from pipeline.validation.layout import Column, Layout
-
-EPISODES_FILE = "meta/episodes/chunk-000/file-000.parquet"
-SAMPLES_FILE = "meta/camera_samples.parquet"
-INDEX_COLUMNS = {
-    "timestamp": Column("float32", ()),
-    **dict.fromkeys(("frame_index", "episode_index", "index", "task_index"), Column("int64", ())),
-}
 
 
-@dataclass(frozen=True, slots=True)
-class OutputEpisode:
-    length: int
-    tasks: tuple[str, ...]
-    source: str
-    source_recording: str
-    source_episode: int
-    source_splits: tuple[str, ...]
-    episode_hash: str
-    videos: Mapping[str, Placement]
-    row_bytes: int
+def texts_of(record: EpisodeRecord) -> list[str]:
+    """The rows of the task table that an episode needs."""
+    pointed_at = (text for texts in record.task_pointers.values() for text in texts.values())
+    return [*record.tasks, *pointed_at]
 
 
 @dataclass(frozen=True)
 class Contents:
-    layout: Layout
-    episodes: Sequence[OutputEpisode]
-    robot_type: str | None
+    selection: Selection
+    placements: Sequence[Mapping[str, Placement]]
     limits: Merge
 
-    @property
-    def tasks(self) -> list[str]:
-        return list(dict.fromkeys(task for episode in self.episodes for task in episode.tasks))
-
-
-def _text_lists(lists: Sequence[Sequence[str]]) -> pa.Array:
-    offsets = to_column(np.cumsum([0, *map(len, lists)], dtype=np.int32))
-    return pa.ListArray.from_arrays(
-        offsets, text_column([text for items in lists for text in items])
-    )
+    @cached_property
+    def task_numbers(self) -> dict[str, int]:
+        """In order of first use, so that episodes added at the end renumber nothing."""
+        texts = (text for episode in self.selection.episodes for text in texts_of(episode.record))
+        return {text: number for number, text in enumerate(dict.fromkeys(texts))}
 
 
 def episode_columns(
-    episodes: Sequence[OutputEpisode], first: int, first_row: int, data_file: int, fps: float
+    contents: Contents, numbers: range, first_row: int, data_file: int
 ) -> dict[str, pa.Array]:
-    lengths = np.array([episode.length for episode in episodes])
+    episodes = contents.selection.episodes[numbers.start : numbers.stop]
+    placements = contents.placements[numbers.start : numbers.stop]
+    records, layout = [episode.record for episode in episodes], contents.selection.layout
+    lengths = np.array([record.length for record in records])
     ends = first_row + np.cumsum(lengths)
     zeros = np.zeros_like(lengths)
-    numbers = {
-        "episode_index": first + np.arange(len(episodes)),
+    figures = {
+        "episode_index": np.array(numbers),
         "length": lengths,
         "data/chunk_index": zeros + data_file // FILES_PER_CHUNK,
         "data/file_index": zeros + data_file % FILES_PER_CHUNK,
@@ -73,62 +57,60 @@ def episode_columns(
         "dataset_to_index": ends,
         "meta/episodes/chunk_index": zeros,
         "meta/episodes/file_index": zeros,
-        "source_episode": np.array([episode.source_episode for episode in episodes]),
+        "source_episode": np.array([episode.number for episode in episodes]),
     }
-    for camera in episodes[0].videos:
-        files = np.array([episode.videos[camera].file for episode in episodes])
-        frames = np.array([episode.videos[camera].first_frame for episode in episodes])
-        numbers[f"videos/{camera}/chunk_index"] = files // FILES_PER_CHUNK
-        numbers[f"videos/{camera}/file_index"] = files % FILES_PER_CHUNK
-        numbers[f"videos/{camera}/from_timestamp"] = frames / fps
-        numbers[f"videos/{camera}/to_timestamp"] = (frames + lengths) / fps
-    columns = {key: to_column(values) for key, values in numbers.items()}
-    for key in ("tasks", "source_splits"):
-        columns[key] = _text_lists([getattr(episode, key) for episode in episodes])
-    for key in ("source", "source_recording", "episode_hash"):
-        columns[key] = text_column([getattr(episode, key) for episode in episodes])
-    return columns
+    for camera in layout.cameras:
+        files = np.array([own[camera].file for own in placements])
+        frames = np.array([own[camera].first_frame for own in placements])
+        figures[f"videos/{camera}/chunk_index"] = files // FILES_PER_CHUNK
+        figures[f"videos/{camera}/file_index"] = files % FILES_PER_CHUNK
+        figures[f"videos/{camera}/from_timestamp"] = frames / layout.fps
+        figures[f"videos/{camera}/to_timestamp"] = (frames + lengths) / layout.fps
+    texts = pa.list_(pa.string())
+    return {key: to_column(values) for key, values in figures.items()} | {
+        "tasks": pa.array([record.tasks for record in records], texts),
+        "source_splits": pa.array([record.splits for record in records], texts),
+        "source": text_column([episode.source for episode in episodes]),
+        "source_recording": text_column([episode.recording for episode in episodes]),
+        "episode_hash": text_column([record.hash for record in records]),
+        "episode_id": text_column([record.id or "" for record in records]),
+        "success": pa.array([record.success for record in records], pa.bool_()),
+        "metadata": text_column([record.metadata for record in records]),
+    }
 
 
 def write_tasks(folder: Path, tasks: Mapping[int, str]) -> None:
-    # LeRobot reads this with pandas, and takes the text from the frame's index.
-    fields = [("task_index", "int64", "int64"), ("task", "unicode", "object")]
-    columns = [
-        {
-            "name": name,
-            "field_name": name,
-            "pandas_type": kind,
-            "numpy_type": dtype,
-            "metadata": None,
-        }
-        for name, kind, dtype in fields
-    ]
-    pandas = json.dumps({"index_columns": ["task"], "column_indexes": [], "columns": columns})
-    table = table_of(
-        {
-            "task_index": to_column(np.array(list(tasks), np.int64)),
-            "task": text_column(list(tasks.values())),
-        }
-    )
-    pq.write_table(table.replace_schema_metadata({"pandas": pandas}), folder / "meta/tasks.parquet")
+    """LeRobot reads this with pandas, and takes the text from the frame's index."""
+    index = pd.Index(list(tasks.values()), dtype=object, name="task")
+    frame = pd.DataFrame({"task_index": np.array(list(tasks), np.int64)}, index)
+    frame.to_parquet(folder / "meta/tasks.parquet")
 
 
-def write_info(folder: Path, contents: Contents) -> None:
-    layout, episodes = contents.layout, contents.episodes
+def write_descriptions(folder: Path, contents: Contents) -> None:
+    selection = contents.selection
+    (folder / "meta/info.json").write_text(json.dumps(_info(folder, contents), indent=2))
+    own = {"format": 1, "action_range": selection.action_range}
+    (folder / "meta/robomill.json").write_text(json.dumps(own))
+    if modality := selection.layout.modality:
+        (folder / "meta/modality.json").write_text(json.dumps(json.loads(modality), indent=2))
+
+
+def _info(folder: Path, contents: Contents) -> dict[str, Any]:
+    layout, episodes = contents.selection.layout, contents.selection.episodes
     features: dict[str, Any] = {
         key: {"dtype": c.dtype, "shape": list(c.shape or [1]), "names": list(c.names) or None}
         for key, c in (layout.columns | INDEX_COLUMNS).items()
     }
     for camera, view in layout.cameras.items():
-        first = folder / video_name(camera, episodes[0].videos[camera].file)
+        first = folder / video_name(camera, contents.placements[0][camera].file)
         features[camera] = camera_feature(first, view, layout.fps)
-    info = {
+    return {
         "codebase_version": "v3.0",
-        "robot_type": contents.robot_type,
+        "robot_type": contents.selection.robot_type,
         "fps": whole(layout.fps),
         "total_episodes": len(episodes),
-        "total_frames": sum(episode.length for episode in episodes),
-        "total_tasks": len(contents.tasks),
+        "total_frames": sum(episode.record.length for episode in episodes),
+        "total_tasks": len(contents.task_numbers),
         "chunks_size": FILES_PER_CHUNK,
         "data_files_size_in_mb": whole(contents.limits.data_file_mb),
         "video_files_size_in_mb": whole(contents.limits.video_file_mb),
@@ -137,4 +119,3 @@ def write_info(folder: Path, contents: Contents) -> None:
         "video_path": VIDEO_PATH if layout.cameras else None,
         "features": features,
     }
-    (folder / "meta/info.json").write_text(json.dumps(info, indent=2))

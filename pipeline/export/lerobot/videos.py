@@ -1,16 +1,17 @@
-"""Write the video files of a merged dataset, keeping those of the last build that still fit."""
+"""Plan and write the video files, keeping those of an earlier build that still fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.digest import digest_of
-from pipeline.export.lerobot.clips import EpisodeClips
-from pipeline.export.lerobot.plan import FILES_PER_CHUNK, ClipSize, Placement, plan_clips
+from pipeline.catalog.episode import CatalogEpisode
+from pipeline.catalog.verdict import Selection
+from pipeline.digest import STAGE_VERSIONS, digest_of
+from pipeline.export.lerobot.files import Placement, video_name
+from pipeline.export.lerobot.plan import ClipSize, plan_clips, recording_starts
+from pipeline.export.protocol import Earlier
 from pipeline.parallel import in_threads
-from pipeline.sources.lerobot.metadata import VIDEO_PATH
-from pipeline.store.folder import link_or_copy
-from pipeline.video.clip import Clip, packet_sizes, track_header
+from pipeline.store.swap import link_or_copy
 from pipeline.video.join import join_clips
 
 
@@ -18,50 +19,50 @@ from pipeline.video.join import join_clips
 class VideoFile:
     name: str
     key: str
-    clips: list[Clip]
+    camera: str
+    episodes: list[CatalogEpisode]
 
 
-def video_name(camera: str, file: int) -> str:
-    chunk, number = divmod(file, FILES_PER_CHUNK)
-    return VIDEO_PATH.format(video_key=camera, chunk_index=chunk, file_index=number)
+@dataclass(frozen=True)
+class VideoPlan:
+    placements: list[dict[str, Placement]]  # For each episode, by camera.
+    files: list[VideoFile]
+
+    def of(self, numbers: Sequence[int]) -> "VideoPlan":
+        """The plan for some episodes. Their files stay whole, so that they can be linked."""
+        placements = [self.placements[number] for number in numbers]
+        names = {video_name(camera, at.file) for own in placements for camera, at in own.items()}
+        return VideoPlan(placements, [file for file in self.files if file.name in names])
 
 
-def plan_camera(
-    episodes: Sequence[EpisodeClips], camera: str, max_bytes: float, fps: float
-) -> tuple[list[Placement], list[VideoFile]]:
-    clips = [episode.clip(camera) for episode in episodes]
-    sizes = []
-    for episode, clip, before in zip(episodes, clips, [None, *episodes], strict=False):
-        is_first = before is None or before.batch.scan.folder != episode.batch.scan.folder
-        size = int(packet_sizes(clip).sum())
-        sizes.append(ClipSize(track_header(clip), size, clip.frame_count, is_first))
-    placements = plan_clips(sizes, max_bytes, fps)
-    members: dict[int, list[int]] = {}
-    for position, placement in enumerate(placements):
-        members.setdefault(placement.file, []).append(position)
-    return placements, [
-        VideoFile(
-            video_name(camera, file),
-            digest_of([episodes[at].key(camera) for at in positions], fps),
-            [clips[at] for at in positions],
-        )
-        for file, positions in members.items()
-    ]
+def plan_videos(selection: Selection, max_bytes: float) -> VideoPlan:
+    episodes, fps = selection.episodes, selection.layout.fps
+    starts = recording_starts(episodes)
+    plan = VideoPlan([{} for _ in episodes], [])
+    for camera in selection.layout.cameras:
+        sizes = [
+            ClipSize(clip.header, clip.header_bytes, clip.size_bytes, e.record.length, at in starts)
+            for at, e in enumerate(episodes)
+            for clip in [e.record.clips[camera]]
+        ]
+        members: dict[int, list[CatalogEpisode]] = {}
+        for at, placement in enumerate(plan_clips(sizes, max_bytes, fps)):
+            plan.placements[at][camera] = placement
+            members.setdefault(placement.file, []).append(episodes[at])
+        for file, own in members.items():
+            checksums = [episode.record.clips[camera].checksum for episode in own]
+            key = digest_of(STAGE_VERSIONS["export"], camera, checksums, fps)
+            plan.files.append(VideoFile(video_name(camera, file), key, camera, own))
+    return plan
 
 
-def write_videos(
-    folder: Path, files: Sequence[VideoFile], fps: float, earlier: Mapping[str, Path], ahead: Path
-) -> None:
-    """`earlier` has files of the last build by key, and the folder `ahead` those joined already."""
-
+def write_videos(folder: Path, files: Sequence[VideoFile], fps: float, earlier: Earlier) -> None:
     def write(file: VideoFile) -> None:
         target = folder / file.name
         target.parent.mkdir(parents=True, exist_ok=True)
         if file.key in earlier:
             link_or_copy(earlier[file.key], target)
-        elif (ahead / file.key).exists():
-            (ahead / file.key).rename(target)
         else:
-            join_clips(file.clips, target, fps)
+            join_clips([episode.clip(file.camera) for episode in file.episodes], target, fps)
 
     in_threads(write, files, "Copying video")

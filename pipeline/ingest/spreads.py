@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline.sources.columns import is_numeric, to_matrix
 from pipeline.sources.episode import ACTION, STATE
 from pipeline.stats.moments import Moments
-from pipeline.validation.episode import Examined
+from pipeline.validation.rows import is_usable
 
 _VALUES_AT_A_TIME = 100_000
 
@@ -35,13 +36,12 @@ class Spreads:
         self._held_values = 0
         self._moments: dict[tuple[str, int], Moments] = {}
 
-    def add(self, examined: Examined) -> None:
-        rows = examined.as_read.rows if examined.as_read else None
+    def add(self, rows: pa.Table, is_sound: bool) -> None:
         for key in (ACTION, STATE):
-            if rows is not None and key in rows.column_names and is_numeric(rows[key].type):
+            if key in rows.column_names and is_numeric(rows[key].type):
                 values = to_matrix(rows[key])
-                if examined.ready is None:
-                    values = values[np.isfinite(values).all(axis=1)]
+                if not is_sound:
+                    values = values[is_usable(values).all(axis=1)]
                 if len(values):
                     self._held.setdefault((key, values.shape[1]), []).append(values.copy())
                     self._held_values += values.size

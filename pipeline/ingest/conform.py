@@ -31,7 +31,7 @@ def conform(episode: Episode, source: Source, embodiment: Embodiment, video: Vid
             notes.append(f"{name} is re-encoded, because its pictures are changed.")
         if isinstance(camera, Frames) and camera.depth:
             coding = camera.depth
-            if "depth_max" in video.model_fields_set:
+            if video.depth_max is not None:
                 coding = replace(coding, depth_max=video.depth_max)
             camera = replace(camera, depth=coding)
             notes.append(

@@ -4,38 +4,23 @@ import itertools
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from pipeline.catalog.episode import CatalogEpisode, recording_label
+from pipeline.catalog.source import IngestedSource
 from pipeline.findings import KINDS, Finding, listed
+from pipeline.settings.schema import Ranges
 from pipeline.sources.episode import ACTION, STATE
 from pipeline.stats.moments import Moments
-from pipeline.validation.identity import motion_of
 from pipeline.validation.layout import Layout, differences
-from pipeline.validation.source import SourceEpisode, SourceScan
 
 _GROSS_FACTOR = 20
-_Kind = tuple[Layout, list[SourceEpisode]]
+_Kind = tuple[Layout, list[CatalogEpisode]]
 
 
-def _about(
-    episode: SourceEpisode,
-    code: str,
-    problem: str,
-    remedy: str,
-    feature: str | None = None,
-    whole: bool = False,
-) -> Finding:
-    number = None if whole else episode.number
-    name = episode.recording
-    return Finding(code, problem, remedy, number, name, feature, None, episode.source, name)
-
-
-def _label(source: str, recording: str) -> str:
-    return source if source == recording else f"{source} ({recording})"
-
-
-def layout_faults(episodes: Sequence[SourceEpisode]) -> Iterator[Finding]:
+def layout_faults(episodes: Sequence[CatalogEpisode]) -> Iterator[Finding]:
     """An episode unlike its recording is damaged; a recording unlike the first is a mismatch."""
     sizes = Counter(episode.place[:2] for episode in episodes)
     groups: dict[tuple[str, str], list[_Kind]] = {}
@@ -52,7 +37,7 @@ def layout_faults(episodes: Sequence[SourceEpisode]) -> Iterator[Finding]:
             kinds.append((episode.layout, [episode]))
         else:
             same.append(episode)
-    references: list[tuple[Layout, SourceEpisode]] = []
+    references: list[tuple[Layout, CatalogEpisode]] = []
     for kinds in itertools.chain.from_iterable(map(_with_a_majority, groups.values())):
         usual, members = max(kinds, key=lambda kind: len(kind[1]))
         for layout, others in kinds:
@@ -62,7 +47,7 @@ def layout_faults(episodes: Sequence[SourceEpisode]) -> Iterator[Finding]:
                     code, remedy = "shape-mismatch", "Exclude it, or make it a source of its own."
                     if difference.code == "joint-order":
                         code, remedy = difference.code, difference.setting
-                    yield _about(episode, code, problem, remedy, difference.feature)
+                    yield episode.finding(code, problem, remedy, difference.feature)
         # Also against the first that names its dimensions, since the very first may not.
         yield from dict.fromkeys(_mismatches(references, usual, members[0]))
         named = {key for layout, _ in references for key, c in layout.columns.items() if c.names}
@@ -77,62 +62,47 @@ def _with_a_majority(kinds: list[_Kind]) -> list[list[_Kind]]:
 
 
 def _mismatches(
-    references: Sequence[tuple[Layout, SourceEpisode]], layout: Layout, episode: SourceEpisode
+    references: Sequence[tuple[Layout, CatalogEpisode]], layout: Layout, episode: CatalogEpisode
 ) -> Iterator[Finding]:
     for rank, (reference, first) in enumerate(references):
         for difference in differences(reference, layout):
             if rank and difference.code == "feature-mismatch":
                 continue
             problem = (
-                f"{_label(*episode.place[:2])} has {difference.theirs}, "
-                f"where {_label(*first.place[:2])} has {difference.ours}."
+                f"{recording_label(episode.source, episode.recording)} has {difference.theirs}, "
+                f"where {recording_label(first.source, first.recording)} has {difference.ours}."
             )
             remedy = difference.setting
             if first.source == episode.source:
                 remedy += " A setting for one recording needs a source of its own."
-            yield _about(episode, difference.code, problem, remedy, difference.feature, whole=True)
+            finding = episode.finding(difference.code, problem, remedy, difference.feature)
+            yield replace(finding, episode=None)
 
 
-def range_faults(scans: Sequence[SourceScan]) -> Iterator[Finding]:
-    first = scans[0]
-    for scan in scans[1:]:
-        if scan.settings.stored_range != first.settings.stored_range:
-            mine, theirs = (listed(map(list, s.settings.stored_range)) for s in (scan, first))
-            problem = f"{scan.name} stores actions in {mine}, and {first.name} in {theirs}."
+def range_faults(sources: Sequence[IngestedSource]) -> Iterator[Finding]:
+    """Within a source, ranges differ only where robomill built its recordings with others."""
+    used = dict.fromkeys(episode.place[:2] for source in sources for episode in source.episodes)
+    firsts: dict[tuple[str, Ranges], str] = {}
+    for source in sources:
+        for name, recording in source.recordings.items():
+            if (source.name, name) in used:
+                label = recording_label(source.name, name)
+                label = source.name if recording.stored_range == source.stored_range else label
+                firsts.setdefault((source.name, recording.stored_range), label)
+    (_, usual), first = next(iter(firsts.items()), (("", ()), ""))
+    for (name, ranges), label in firsts.items():
+        if ranges != usual:
+            mine, theirs = (listed(map(list, pairs)) for pairs in (ranges, usual))
+            problem = f"{label} stores actions in {mine}, and {first} in {theirs}."
             remedy = "Set `rescale_actions: true`, or the same `action_range` if the units agree."
-            yield Finding("range-mismatch", problem, remedy, feature=ACTION, source=scan.name)
+            yield Finding("range-mismatch", problem, remedy, feature=ACTION, source=name)
 
 
-def duplicate_faults(
-    episodes: Sequence[SourceEpisode], drop: bool
-) -> Iterator[tuple[Finding, bool]]:
-    """Yield a finding for each repeat, and whether the repeat is left out."""
-    by_motion: dict[str, SourceEpisode] = {}
-    by_hash: dict[str, SourceEpisode] = {}
-    for episode in episodes:
-        twin = by_hash.setdefault(episode.scanned.hash, episode)
-        relative = by_motion.setdefault(motion_of(episode.scanned.hash), episode)
-        if relative is episode:
-            continue
-        is_exact = twin is not episode
-        other = twin if is_exact else relative
-        what = "is the same as" if is_exact else "has the same states and actions as"
-        problem = f"The episode {what} episode {other.number} of {_label(*other.place[:2])}."
-        if episode.scanned.splits != other.scanned.splits:
-            sides = listed(episode.scanned.splits), listed(other.scanned.splits)
-            problem += f" One is in the split {sides[0]}, one in {sides[1]}."
-        remedy = "Both are kept, on one side of every split. Exclude one"
-        remedy += ", or set `on_duplicate: drop`." if is_exact else " if it is a copy."
-        if drop and is_exact:
-            remedy = "None needed: it is left out, as `on_duplicate` says."
-        yield _about(episode, "duplicate-episode", problem, remedy), drop and is_exact
-
-
-def _stored(scan: SourceScan, key: str, moments: Moments) -> Moments:
-    ranges = scan.settings.action_range
+def _stored(source: IngestedSource, key: str, moments: Moments) -> Moments:
+    ranges = source.settings.action_range
     if (
         key != ACTION
-        or not scan.settings.rescale_actions
+        or not source.settings.rescale_actions
         or len(ranges) not in (1, len(moments.min))
     ):
         return moments
@@ -143,31 +113,33 @@ def _stored(scan: SourceScan, key: str, moments: Moments) -> Moments:
     return Moments(moments.count, least, most, mean, moments.squares * (2 / (high - low)) ** 2)
 
 
-def value_faults(scans: Sequence[SourceScan]) -> Iterator[Finding]:
+def value_faults(sources: Sequence[IngestedSource]) -> Iterator[Finding]:
     for key in (ACTION, STATE):
         parts: list[tuple[str, str, Moments]] = []
-        for scan in scans:
-            if (total := scan.moments_of(key)) is None:
+        for source in sources:
+            if (total := source.moments_of(key)) is None:
                 continue
             constant = np.flatnonzero(total.min == total.max).tolist()
-            if constant and len(scan.episodes) > 1:
+            if constant and len(source.episodes) > 1:
                 problem = f"{key} never changes in dimension {listed(constant)}."
                 remedy = "None needed if that is meant: normalisation leaves it at 0."
-                yield Finding("constant-dimension", problem, remedy, feature=key, source=scan.name)
+                yield Finding(
+                    "constant-dimension", problem, remedy, feature=key, source=source.name
+                )
             each = [
-                (n, m[key])
-                for n, m in scan.moments.items()
-                if key in m and len(scan.heads[n].numbers) > 1
+                (name, recording.moments[key])
+                for name, recording in source.recordings.items()
+                if key in recording.moments and len(recording.info.numbers) > 1
             ]
             parts += [
-                (scan.name, n, _stored(scan, key, m)) for n, m in each or [(scan.name, total)]
+                (source.name, n, _stored(source, key, m)) for n, m in each or [(source.name, total)]
             ]
-        for source, recording, moments in parts[1:]:
+        for source_name, recording, moments in parts[1:]:
             if moments.min.shape == parts[0][2].min.shape:
-                names = (_label(source, recording), _label(*parts[0][:2]))
+                names = (recording_label(source_name, recording), recording_label(*parts[0][:2]))
                 for code, problem, remedy in _unlike(key, moments, parts[0][2], names):
                     yield Finding(
-                        code, problem, remedy, None, recording, key, None, source, recording
+                        code, problem, remedy, None, recording, key, None, source_name, recording
                     )
 
 

@@ -6,11 +6,11 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from pipeline.catalog.source import IngestedSource
 from pipeline.settings.draft import Draft
 from pipeline.sources.episode import ACTION, STATE
 from pipeline.stats.moments import Moments
 from pipeline.validation.layout import Layout, differences
-from pipeline.validation.source import SourceScan
 
 _GROSS_FACTOR = 10
 _GUESS = "a guess from the data: replace it with the robot's real limits"
@@ -19,13 +19,15 @@ _GUESS = "a guess from the data: replace it with the robot's real limits"
 @dataclass(frozen=True)
 class Candidate:
     draft: Draft
-    scan: SourceScan
+    source: IngestedSource
     layout: Layout | None  # None if no episode could be read.
     actions: Moments | None
 
     @property
     def robot(self) -> str | None:
-        return next((head.robot_type for head in self.scan.heads.values() if head.robot_type), None)
+        return next(
+            filter(None, (r.info.robot_type for r in self.source.recordings.values())), None
+        )
 
 
 def group_into_embodiments(candidates: Mapping[str, Candidate]) -> dict[str, Draft]:
@@ -36,7 +38,7 @@ def group_into_embodiments(candidates: Mapping[str, Candidate]) -> dict[str, Dra
         if layout := candidate.layout:
             shapes = [layout.columns[key].shape for key in (ACTION, STATE) if key in layout.columns]
             views = sorted(str(view.depth) for view in layout.cameras.values())
-            kind = (candidate.robot or candidate.scan.formats[0].split(" v")[0], *shapes, *views)
+            kind = (candidate.robot or candidate.source.formats[0].split(" v")[0], *shapes, *views)
         groups.setdefault(kind, []).append(name)
     embodiments: dict[str, Draft] = {}
     for names in groups.values():

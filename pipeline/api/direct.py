@@ -1,0 +1,82 @@
+"""Check and merge paths: the engine without Dagster and without a settings file."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pipeline.api.failures import raise_if_failed
+from pipeline.api.options import Options, PathLike, as_paths, settings_for
+from pipeline.report.document import Report, report_of
+from pipeline.stages import merge as merging
+from pipeline.stages.project import Project
+from pipeline.stages.tidy import prune_cache
+from pipeline.stages.validate import validate
+from pipeline.store.stamps import INNER_REPORT
+from pipeline.store.swap import require_ours, require_unedited
+from pipeline.store.workspace import is_mount_point
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Merged:
+    path: Path
+    episodes: int
+    frames: int
+    report: Report
+
+
+@contextlib.contextmanager
+def looking_at(paths: Sequence[Path], options: Options) -> Iterator[Project]:
+    """A project that encodes nothing and leaves nothing behind."""
+    with tempfile.TemporaryDirectory() as scratch:
+        settings = settings_for(paths, options, Path(scratch))
+        yield Project(settings, for_writing=False, shared_flags=True)
+
+
+def check(path: PathLike, **options: Any) -> Report:
+    """Check one dataset, and write nothing. Bad data gives a report that has not `passed`."""
+    with looking_at(as_paths(path), options) as project:
+        return report_of(project.verdict())
+
+
+def merge(paths: PathLike | Iterable[PathLike], output: PathLike, **options: Any) -> Merged:
+    """Check recordings and merge them into one LeRobot v3.0 dataset, or raise CheckFailed."""
+    target = Path(output).resolve()
+
+    def write(project: Project) -> merging.Built[Any]:
+        return merging.merge(project, project.settings.embodiment_names[0], target)
+
+    built, report = write_checked(as_paths(paths), target, options, write)
+    return Merged(target, built.summary.episodes, built.summary.frames, report)
+
+
+def report_folder(output: Path) -> Path:
+    """Beside the output, or inside it where a folder beside it would be lost or refused."""
+    output = output.resolve()
+    is_alone = output.is_dir() and (is_mount_point(output) or not os.access(output.parent, os.W_OK))
+    return output / INNER_REPORT if is_alone else Path(f"{output}.report")
+
+
+def write_checked(
+    paths: Sequence[Path], target: Path, options: Options, write: Callable[[Project], Result]
+) -> tuple[Result, Report]:
+    """Write the report, and call `write` to fill `target` if the recordings pass."""
+    folder = report_folder(target)
+    project = Project(settings_for(paths, options, folder), report=folder, shared_flags=True)
+    project.require_apart(target)
+    project.require_apart(folder)
+    require_ours(target, project.workspace.place_of(target))
+    require_unedited(target)
+    with project.workspace.locked():
+        verdict = validate(project, with_catalog=False)
+        report = report_of(verdict)
+        prune_cache(project)
+        raise_if_failed(report, verdict.exit_code)
+        result = write(project)
+        prune_cache(project, everything=True)
+    return result, report

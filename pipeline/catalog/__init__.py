@@ -1,0 +1,1 @@
+"""Every episode seen: which are kept, why the others are not, and on which side each lies."""

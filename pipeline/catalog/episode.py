@@ -1,0 +1,72 @@
+"""An ingested episode, and the way to its rows and clips."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from pipeline.findings import Finding
+from pipeline.ingest.clips import unpack_sample
+from pipeline.ingest.records import EpisodeRecord
+from pipeline.ingest.shard import Part
+from pipeline.stats.cameras import Histogram
+from pipeline.validation.layout import Layout
+from pipeline.video.clip import Clip
+
+Place = tuple[str | None, str | None, int | None]
+
+
+@dataclass(frozen=True, slots=True)
+class CatalogEpisode:
+    source: str
+    recording: str
+    number: int
+    record: EpisodeRecord
+    part: Part
+    layout: Layout | None  # None if it failed a check.
+    part_notes: Sequence[str]
+
+    @property
+    def place(self) -> Place:
+        return self.source, self.recording, self.number
+
+    @property
+    def label(self) -> str:
+        return f"episode {self.number} of {recording_label(self.source, self.recording)}"
+
+    def clip(self, camera: str) -> Clip:
+        stored, shard = self.record.clips[camera], self.part.shard
+        root = shard.folder if stored.is_encoded else shard.files.path
+        return Clip(root / stored.file, stored.first_frame, self.record.length)
+
+    def finding(self, code: str, problem: str, remedy: str, feature: str | None = None) -> Finding:
+        name = self.recording
+        return Finding(code, problem, remedy, self.number, name, feature, None, self.source, name)
+
+
+def place_of(finding: Finding) -> Place:
+    return finding.source, finding.recording, finding.episode
+
+
+def recording_label(source: str, recording: str) -> str:
+    return source if source == recording else f"{source} ({recording})"
+
+
+class EpisodeData(NamedTuple):
+    rows: pa.RecordBatch  # The layout's columns, and `task`.
+    samples: dict[str, Histogram]
+
+
+def read_episodes(episodes: Iterable[CatalogEpisode]) -> Iterator[EpisodeData]:
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    for _, group in itertools.groupby(episodes, lambda e: (id(e.part), e.record.layout)):
+        members = list(group)
+        part = members[0].part
+        path = part.shard.folder / part.rows_name(members[0].record.layout or 0)
+        with pa.OSFile(str(path)) as file:
+            reader = pa.ipc.open_file(file, options=options)
+            for episode in members:
+                rows, packed = reader.get_batch_with_custom_metadata(episode.record.slot)
+                yield EpisodeData(rows, {c: unpack_sample(packed[c]) for c in episode.record.clips})

@@ -1,0 +1,209 @@
+"""Decide whether the sources may be used, and which of their episodes."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, Self
+
+from pipeline.catalog import comparison
+from pipeline.catalog.duplicates import duplicate_faults, with_distinct_hashes
+from pipeline.catalog.episode import CatalogEpisode, Place, place_of
+from pipeline.catalog.overlaps import find_overlaps, takes_of
+from pipeline.catalog.source import IngestedSource, sound_episodes
+from pipeline.digest import digest_of
+from pipeline.findings import ACTION_BOUNDS, TIMESTAMPS, Finding, errors_in
+from pipeline.settings.schema import Ranges, Settings
+from pipeline.validation.layout import Layout, widened
+
+Status = Literal["kept", "quarantined", "excluded", "filtered", "duplicate"]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Kept episodes of one embodiment, in order. This is what a writer is given."""
+
+    episodes: list[CatalogEpisode]
+    layout: Layout
+    action_range: Ranges
+    robot_type: str | None
+
+    @cached_property
+    def key(self) -> str:
+        """Depends on what the episodes hold and are called, and not on where they lie."""
+        members = [
+            digest_of(
+                episode.place,
+                [r.id, r.hash, r.checksum, r.pictures, r.splits, r.success, r.metadata],
+            )
+            for episode in self.episodes
+            for r in [episode.record]
+        ]
+        return digest_of(members, self.layout, self.action_range, self.robot_type)
+
+    def of(self, numbers: Sequence[int]) -> Self:
+        return replace(self, episodes=[self.episodes[number] for number in numbers])
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    source: str
+    check: str
+    reason: str
+
+
+@dataclass
+class Verdict:
+    sources: list[IngestedSource]
+    findings: list[Finding] = field(default_factory=list)
+    blocking: list[Finding] = field(default_factory=list)
+    quarantined: list[Finding] = field(default_factory=list)
+    not_checked: list[Unchecked] = field(default_factory=list)
+    # By embodiment. `kept` is known also where the gate closes; `selections` is then empty.
+    kept: dict[str, list[CatalogEpisode]] = field(default_factory=dict)
+    selections: dict[str, Selection] = field(default_factory=dict)
+    # By embodiment and id: the take that an episode belongs to. A take lies on one side.
+    takes: dict[str, dict[str, str]] = field(default_factory=dict)
+    left_out: dict[Place, Status] = field(default_factory=dict)
+
+    @property
+    def passed(self) -> bool:
+        return not self.blocking
+
+    @property
+    def exit_code(self) -> int:
+        if any(finding.kind.cause == "settings" for finding in self.blocking):
+            return 2
+        return 0 if self.passed else 1
+
+
+def judge(
+    settings: Settings, sources: Sequence[IngestedSource], scratch: Path, shared_flags: bool = False
+) -> Verdict:
+    """With `shared_flags`, a name in a source's settings need only fit one of the sources."""
+    verdict = Verdict(list(sources))
+    unknown = [
+        finding
+        for source in sources
+        for name, finding in source.unknown_names.items()
+        if not shared_flags or all(name in other.unknown_names for other in sources)
+    ]
+    groups = {
+        name: [source for source in sources if source.settings.embodiment == name]
+        for name in settings.embodiment_names
+    }
+    for name, own in groups.items():
+        findings = [f for f in unknown if settings.sources[f.source or ""].embodiment == name]
+        sound = _sound(settings, name, own, findings, verdict)
+        verdict.kept[name] = _without_duplicates(settings, sound, verdict)
+        verdict.takes[name] = _linked(own, verdict.kept[name], scratch, verdict)
+    verdict.findings.sort(key=lambda finding: not finding.is_error)
+    verdict.not_checked = [item for s in sources for item in not_checked(s, settings.deep)]
+    if verdict.passed:
+        verdict.selections = {n: _selection(own, verdict.kept[n]) for n, own in groups.items()}
+    else:
+        verdict.quarantined = []
+    return verdict
+
+
+def _sound(
+    settings: Settings,
+    embodiment: str,
+    sources: Sequence[IngestedSource],
+    findings: list[Finding],
+    verdict: Verdict,
+) -> list[CatalogEpisode]:
+    findings = findings + [finding for source in sources for finding in source.findings]
+    episodes = [episode for source in sources for episode in source.episodes]
+    sound = sound_episodes(episodes, findings)
+    findings += comparison.layout_faults(sound)
+    findings += comparison.range_faults(sources)
+    findings += comparison.value_faults(sources)
+    sound = sound_episodes(sound, findings)
+    faulty = {episode.place for episode in episodes} - {episode.place for episode in sound}
+    verdict.left_out |= dict.fromkeys(faulty, "quarantined")
+    verdict.left_out |= {e.place: "excluded" for source in sources for e in source.excluded}
+    damage = [finding for finding in errors_in(findings) if finding.kind.cause == "data"]
+    if settings.on_invalid == "quarantine" and damage:
+        # A recording that cannot be opened hides how many episodes it has, and counts as one.
+        bad = len(set(map(place_of, damage)))
+        if not sound or bad / (bad + len(sound)) > settings.max_bad_share:
+            problem = (
+                f"{bad} of {bad + len(sound)} episodes of {embodiment} are bad; quarantine needs "
+                f"some left, and at most {settings.max_bad_share:.0%} bad."
+            )
+            remedy = "Mend the data or its settings, or raise `max_bad_share`."
+            findings.append(Finding("too-many-bad", problem, remedy, source=sources[0].name))
+        else:
+            verdict.quarantined += damage
+            damage = []
+    if not sound and not errors_in(findings):
+        problem, remedy = f"No episode of {embodiment} is left.", "Shorten `exclude_episodes`."
+        findings.append(Finding("setting-wrong", problem, remedy, source=sources[0].name))
+    verdict.findings += findings
+    verdict.blocking += [f for f in errors_in(findings) if damage or f.kind.cause != "data"]
+    return sound
+
+
+def _without_duplicates(
+    settings: Settings, episodes: Sequence[CatalogEpisode], verdict: Verdict
+) -> list[CatalogEpisode]:
+    episodes = with_distinct_hashes(episodes)
+    for finding, is_dropped in duplicate_faults(episodes, settings.on_duplicate == "drop"):
+        verdict.findings.append(finding)
+        if is_dropped:
+            verdict.left_out[place_of(finding)] = "duplicate"
+    return [episode for episode in episodes if episode.place not in verdict.left_out]
+
+
+def _linked(
+    sources: Sequence[IngestedSource],
+    kept: Sequence[CatalogEpisode],
+    scratch: Path,
+    verdict: Verdict,
+) -> dict[str, str]:
+    """Episodes that are left out link too, so that dropping one moves no other across a split."""
+    seen = [e for source in sources for e in (*source.episodes, *source.excluded)]
+    overlaps = find_overlaps([*kept, *seen], scratch)
+    warned: dict[Place, Finding] = {}
+    for overlap in overlaps:
+        if not {overlap.episode.place, overlap.other.place} & verdict.left_out.keys():
+            warned.setdefault(overlap.episode.place, overlap.finding)
+    verdict.findings += warned.values()
+    return takes_of(seen, overlaps)
+
+
+def _selection(sources: Sequence[IngestedSource], episodes: list[CatalogEpisode]) -> Selection:
+    layouts = {id(episode.layout): episode.layout for episode in episodes if episode.layout}
+    robots = (r.info.robot_type for source in sources for r in source.recordings.values())
+    first = next(source for source in sources if source.name == episodes[0].source)
+    return Selection(
+        episodes,
+        functools.reduce(widened, layouts.values()),
+        first.recordings[episodes[0].recording].stored_range,
+        next(filter(None, robots), None),
+    )
+
+
+def not_checked(source: IngestedSource, deep: bool) -> Iterator[Unchecked]:
+    name = source.name
+    excluded = {finding.recording for finding in source.excluded_findings}
+    recordings = [r for name, r in source.recordings.items() if name not in excluded]
+    if unopened := sum(not recording.info.numbers for recording in recordings):
+        yield Unchecked(name, "all", f"{unopened} of its recordings gave no episode to check.")
+    if source.files.fault:
+        yield Unchecked(name, "all", "The source could not be fetched.")
+    if unread := sum(not episode.record.length for episode in source.episodes):
+        yield Unchecked(name, "all", f"{unread} of its episodes could not be read.")
+    if not source.has_timestamps:
+        why = "`retime` is set" if source.settings.retime else "The format stores no timestamps"
+        yield Unchecked(name, TIMESTAMPS, f"{why}; times are derived from frame numbers.")
+    if source.episodes and source.moments_of("action") is None:
+        yield Unchecked(name, ACTION_BOUNDS, "No action was found.")
+    if not deep and any(e.record.spans or (e.layout and e.layout.cameras) for e in source.episodes):
+        reason = (
+            "Only a few pictures of each episode were looked at. `deep: true` finds all that are "
+            "undecodable, black or frozen."
+        )
+        yield Unchecked(name, "pictures", reason)

@@ -1,0 +1,1 @@
+"""One recording in, one sealed shard out: rows, clips, findings and checksums."""

@@ -1,0 +1,113 @@
+"""Make each camera of an episode a copyable clip, with its checksum and a sample of it."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+import av
+import numpy as np
+import xxhash
+
+from pipeline.digest import digest_of, file_digest
+from pipeline.errors import raise_machine_fault
+from pipeline.findings import Unreadable
+from pipeline.ingest.episode import CheckedEpisode
+from pipeline.ingest.records import StoredClip
+from pipeline.ingest.shard import CLIPS_FOLDER, Shard
+from pipeline.parallel import stop_if_given_up
+from pipeline.sources.episode import Camera, Packets
+from pipeline.stats.cameras import Histogram, sample_clip
+from pipeline.store.records import PARTIAL
+from pipeline.store.swap import link_or_copy
+from pipeline.video.clip import Clip, clip_checksum, packet_sizes, track_header
+from pipeline.video.decode import FrameReader, Picture
+from pipeline.video.encode import encode_pictures
+
+
+class ClipMaker:
+    """Serves the episodes of one part, which mostly share their video files."""
+
+    def __init__(self, shard: Shard) -> None:
+        self._shard = shard
+        self._readers: dict[str, FrameReader] = {}
+
+    def close(self) -> None:
+        for reader in self._readers.values():
+            reader.close()
+
+    def sample(self, name: str, clip: Clip) -> Histogram:
+        if name in self._readers and self._readers[name].index.path != clip.path:
+            self._readers.pop(name).close()
+        if name not in self._readers:
+            self._readers[name] = FrameReader(clip.path)
+        return sample_clip(self._readers[name], clip)
+
+    def clip(self, episode: CheckedEpisode, position: int, name: str) -> Clip:
+        assert episode.ready is not None
+        camera, length = episode.ready.cameras[name], len(episode.ready.rows)
+        if isinstance(camera, Packets):
+            return camera.clip
+        recipe = self._shard.recipe
+        key = digest_of(recipe.pictures_key, position, name, episode.first_row, length)[:24]
+        folder = self._shard.draft / CLIPS_FOLDER
+        # A clip's name holds its key and its checksum, so it can be taken from any shard.
+        for earlier in self._earlier.get(key, ()):
+            if earlier.stem.endswith(file_digest(earlier)):
+                if not (folder / earlier.name).exists():
+                    link_or_copy(earlier, folder / earlier.name)
+                return Clip(folder / earlier.name, 0, length)
+        folder.mkdir(exist_ok=True)
+        partial = folder / f"{PARTIAL}{key}"
+        try:
+            pictures = _pictures(name, camera, length)
+            encode_pictures(pictures, partial, episode.ready.fps or 0, recipe.video)
+        except av.FFmpegError as error:
+            raise_machine_fault(error)
+            problem = f"The encoder refuses the pictures of {name}: {error.strerror}."
+            remedy = "Set another `image_size` or `video.codec`, or `drop` the camera."
+            raise Unreadable("unreadable", problem, remedy) from None
+        return Clip(partial.rename(folder / f"{key}-{file_digest(partial)}.mp4"), 0, length)
+
+    def stored(self, clip: Clip, is_encoded: bool) -> StoredClip:
+        header = track_header(clip)
+        return StoredClip(
+            str(clip.path.relative_to(self._shard.draft if is_encoded else self._shard.files.path)),
+            clip.first_frame,
+            is_encoded,
+            clip_checksum(clip),
+            int(packet_sizes(clip).sum()),
+            xxhash.xxh3_64_hexdigest(header),
+            len(header),
+        )
+
+    @cached_property
+    def _earlier(self) -> dict[str, list[Path]]:
+        found: dict[str, list[Path]] = {}
+        for seal in self._shard.home.glob("*.json"):
+            for path in seal.with_suffix("").glob(f"{CLIPS_FOLDER}/*.mp4"):
+                found.setdefault(path.name.partition("-")[0], []).append(path)
+        return found
+
+
+def _pictures(name: str, camera: Camera, rows: int) -> Iterator[Picture]:
+    count = 0
+    try:
+        for picture in camera.read():
+            stop_if_given_up()
+            yield camera.depth.to_codes(picture) if camera.depth else picture
+            count += 1
+    except Unreadable as error:
+        fault = error.finding
+        problem = f"{name}, frame {count}: {fault.problem}"
+        raise Unreadable(fault.code, problem, fault.remedy) from None
+    if count != rows:
+        problem = f"{name} has {count} pictures for {rows} rows."
+        raise Unreadable("length-mismatch", problem, "Exclude this episode.")
+
+
+def pack_sample(sample: Histogram) -> bytes:
+    return sample.packed().astype("<u4").tobytes()
+
+
+def unpack_sample(data: bytes) -> Histogram:
+    return Histogram.unpacked(np.frombuffer(data, "<u4").astype(np.int64))

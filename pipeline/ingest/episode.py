@@ -1,0 +1,169 @@
+"""Take one episode from its reader to the form that is written, checking it on the way."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from pipeline.findings import Finding, Unreadable, errors_in, listed
+from pipeline.ingest.conform import conform, trim
+from pipeline.ingest.identity import episode_id, hash_episode
+from pipeline.ingest.recipe import Recipe
+from pipeline.settings.schema import Source
+from pipeline.sources.columns import distinct_texts, is_numeric
+from pipeline.sources.episode import (
+    ACTION,
+    FRAME_INDEX,
+    STATE,
+    TASK,
+    TIMESTAMP,
+    Camera,
+    Episode,
+    Frames,
+    Recording,
+)
+from pipeline.sources.faults import as_findings, reading
+from pipeline.sources.selection import is_dropped, select
+from pipeline.validation.pictures import picture_faults
+from pipeline.validation.rows import moving_stretch, row_faults
+from pipeline.video.decode import Picture
+
+
+@dataclass
+class CheckedEpisode:
+    findings: list[Finding] = field(default_factory=list)
+    keys: set[str] = field(default_factory=set)  # What `rename` and `drop` may refer to.
+    has_timestamps: bool = True
+    recorded: Episode | None = None  # With its keys chosen. None if it could not be read.
+    id: str | None = None
+    ready: Episode | None = None  # None if the episode failed a check.
+    hash: str = ""
+    first_row: int = 0  # Of those recorded, the first that `ready` has.
+
+
+def check_episode(recording: Recording, position: int, recipe: Recipe) -> CheckedEpisode:
+    result = CheckedEpisode()
+    with as_findings(result.findings):
+        _read(recording, position, recipe, result)
+        if result.recorded and not errors_in(result.findings):
+            _prepare(result.recorded, recipe, result)
+    return result
+
+
+def _read(recording: Recording, position: int, recipe: Recipe, result: CheckedEpisode) -> None:
+    findings = result.findings
+    with reading():
+        raw = recording.read(position)
+    raw = replace(raw, cameras={key: _guarded(camera) for key, camera in raw.cameras.items()})
+    findings += raw.findings
+    keys = [*raw.rows.column_names, *raw.unread, *(f.feature for f in findings if f.feature)]
+    result.keys = {*keys, *raw.cameras, *map(recording.camera_name, raw.cameras)}
+    result.keys |= set(map(recording.column_name, keys))
+    if not len(raw.rows):
+        raise Unreadable("empty-episode", "The episode has no frames.", "Exclude it.")
+    result.has_timestamps = TIMESTAMP in raw.rows.column_names and not recipe.source.retime
+    episode = _with_rate(select(recording, raw), recipe, findings)
+    episode = result.recorded = _with_pointers_following(episode, raw)
+    result.keys |= set(episode.rows.column_names)
+    if ACTION in episode.rows.column_names and is_numeric(episode.rows[ACTION].type):
+        result.id = episode_id(episode.rows)
+    source = recipe.source.with_range(episode.built_range)
+    findings += [replace(fault, file=raw.file) for fault in row_faults(episode, source)]
+    if recipe.deep:
+        faulty = [raw.cameras.get(finding.feature or "") for finding in errors_in(raw.findings)]
+        cameras = {name: camera for name, camera in episode.cameras.items() if camera not in faulty}
+        findings += picture_faults(replace(episode, cameras=cameras))
+
+
+def _prepare(episode: Episode, recipe: Recipe, result: CheckedEpisode) -> None:
+    source = recipe.source.with_range(episode.built_range)
+    result.findings += _remarks(episode, source)
+    numbering = {TIMESTAMP, FRAME_INDEX} & set(episode.rows.column_names)
+    episode = replace(episode, rows=episode.rows.drop_columns(list(numbering)))
+    episode, result.first_row = _without_idle_ends(episode, source, result.findings)
+    result.ready = conform(episode, source, recipe.embodiment, recipe.video)
+    result.hash = hash_episode(result.ready, episode.cameras.values())
+
+
+def _guarded(camera: Camera) -> Camera:
+    """Stored pictures are read later, and what their library raises then is a finding too."""
+    if not isinstance(camera, Frames):
+        return camera
+
+    def read() -> Iterator[Picture]:
+        with reading():
+            yield from camera.read()
+
+    return replace(camera, read=read)
+
+
+def _remarks(episode: Episode, source: Source) -> Iterator[Finding]:
+    if not all(any(map(str.isalnum, task)) for task in distinct_texts(episode.rows[TASK])):
+        yield Finding("task-blank", "The task text is blank.", "State one with `task`.")
+    if episode.success is False:
+        problem = "The recording marks the episode as failed."
+        yield Finding("episode-failed", problem, "Leave it out with `exclude_episodes`.")
+    is_unwanted = source.state == () or is_dropped(source, STATE)
+    if STATE not in episode.rows.column_names and not is_unwanted:
+        others = [
+            column.name
+            for column in episode.rows.schema
+            if is_numeric(column.type) and column.name not in (ACTION, TIMESTAMP, FRAME_INDEX)
+        ]
+        yield Finding(
+            "state-missing",
+            f"No state was found, so the output has none. Other columns: {listed(others, 30)}.",
+            "Name its keys with `state`, or say that there is none with `state: []`.",
+        )
+
+
+def _with_rate(episode: Episode, recipe: Recipe, findings: list[Finding]) -> Episode:
+    given, notes = recipe.source.fps, list(episode.notes)
+    if given and episode.fps and given != episode.fps:
+        if TIMESTAMP in episode.rows.column_names and not recipe.source.retime:
+            problem = f"`fps` is {given:g}, but the recording's own rate is {episode.fps:g}."
+            remedy = "Remove `fps`. To resample, set it under `embodiments`."
+            raise Unreadable("setting-wrong", problem, remedy)
+        notes.append(f"The stored rate of {episode.fps:g} fps is replaced by `fps`, {given:g}.")
+    if not (given or episode.fps):
+        code = "setting-needed" if recipe.for_writing else "fps-unknown"
+        problem = "The recording stores no frame rate, and robomill never assumes one."
+        findings.append(Finding(code, problem, "State it with `fps`."))
+    if recipe.source.retime:
+        notes.append("Times are derived from frame numbers, as `retime` says.")
+    if episode.built_range and not recipe.source.states_its_range:
+        notes.append("Actions are checked against the range that robomill built this data with.")
+    return replace(episode, fps=given or episode.fps, notes=notes)
+
+
+def _with_pointers_following(episode: Episode, before: Episode) -> Episode:
+    """Where the task was replaced, a column that pointed at the old text must not keep it."""
+    if not episode.task_pointers or TASK not in before.rows.column_names:
+        return episode
+    old, new = distinct_texts(before.rows[TASK]), distinct_texts(episode.rows[TASK])
+    if old == new:
+        return episode
+    pointers = {
+        key: {number: new[0] if text in old else text for number, text in texts.items()}
+        for key, texts in episode.task_pointers.items()
+    }
+    return replace(episode, task_pointers=pointers)
+
+
+def _without_idle_ends(
+    episode: Episode, source: Source, findings: list[Finding]
+) -> tuple[Episode, int]:
+    """Also return how many rows were cut from the start."""
+    count, first = len(episode.rows), 0
+    start, stop = moving_stretch(episode.rows, episode.fps or 30, source.action_range)
+    if (start, stop) == (0, count):
+        return episode, first
+    problem = (
+        f"The action holds still for the first {start} and last {count - stop} of {count} frames."
+    )
+    remedy = "`trim_idle: true` cuts them from rows and video."
+    if source.trim_idle:
+        episode = trim(episode, start, stop)
+        first = stop - len(episode.rows)
+        remedy = f"None needed: `trim_idle` cut the episode to {len(episode.rows)} frames."
+    frames = (0, start) if start else (stop, count)
+    findings.append(Finding("idle-ends", problem, remedy, feature="action", frames=frames))
+    return episode, first

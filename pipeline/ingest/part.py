@@ -1,0 +1,218 @@
+"""Build the pieces of a shard: what is known of the recording, and each part of its episodes."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.digest import digest_of
+from pipeline.findings import Finding
+from pipeline.ingest.clips import ClipMaker, pack_sample
+from pipeline.ingest.episode import CheckedEpisode, check_episode
+from pipeline.ingest.identity import camera_mark, rows_checksum, texts_pointed_at, values_of
+from pipeline.ingest.records import EpisodeRecord, PartRecord, RecordingInfo, VideoSpan
+from pipeline.ingest.runs import run_marks
+from pipeline.ingest.shard import INFO_FILE, Part, Shard
+from pipeline.ingest.spreads import Spreads
+from pipeline.parallel import stop_if_given_up
+from pipeline.sources.columns import distinct_texts, to_matrix, to_numpy
+from pipeline.sources.episode import ACTION, TASK, Episode, Packets
+from pipeline.sources.faults import as_findings, reading
+from pipeline.store.records import replacing, save
+from pipeline.validation.darkness import darkness_faults
+from pipeline.validation.layout import Layout, layout_of
+
+_ABOUT_THE_RECORDING = (
+    "metadata-differs", "column-missing", "fps-unknown", "data-unread", "state-missing",
+)  # fmt: skip
+
+
+def inspect_recording(shard: Shard) -> None:
+    remedy = "Put the file itself there, or set `follow_links: true` if you trust the link."
+    findings = [
+        Finding("path-outside", "This link leads out of the recording.", remedy, file=link)
+        for link in shard.files.listing.links_outside
+    ]
+    info = RecordingInfo()
+    if not findings:
+        with as_findings(findings), shard.open() as recording, reading():
+            findings += recording.inspect()
+            info = RecordingInfo(
+                recording.format,
+                recording.robot_type,
+                tuple(recording.numbers),
+                recording.numbered,
+                recording.numbers_are_places,
+                recording.metadata,
+            )
+            if not info.numbers:
+                findings.append(Finding("empty-recording", "It holds no episode.", "Remove it."))
+    save(shard.draft / INFO_FILE, replace(info, findings=tuple(findings)))
+
+
+def build_part(part: Part) -> None:
+    """The record is saved last, and so marks the part as done."""
+    with contextlib.ExitStack() as stack:
+        builder = _PartBuilder(part, stack)
+        for position, number, checked in _checked_episodes(part, stack):
+            stop_if_given_up()
+            builder.add(position, number, checked)
+    save(part.shard.draft / part.record_name, builder.finished())
+
+
+def _checked_episodes(
+    part: Part, stack: contextlib.ExitStack
+) -> Iterator[tuple[int, int | None, CheckedEpisode]]:
+    failures: list[Finding] = []
+    with as_findings(failures):
+        recording = stack.enter_context(part.shard.open())
+    for position in range(part.start, part.stop):
+        if failures:
+            yield position, None, CheckedEpisode(failures)
+        else:
+            checked = check_episode(recording, position, part.shard.recipe)
+            yield position, recording.numbers[position], checked
+
+
+class _PartBuilder:
+    def __init__(self, part: Part, stack: contextlib.ExitStack) -> None:
+        self._part, self._stack = part, stack
+        self._record = PartRecord()
+        self._keys: set[str] = set()
+        self._notes: dict[str, int] = {}
+        self._spreads = Spreads()
+        self._writers: dict[int, Any] = {}
+        self._clips = stack.enter_context(contextlib.closing(ClipMaker(part.shard)))
+        path = stack.enter_context(replacing(part.shard.draft / part.marks_name))
+        self._marks = stack.enter_context(path.open("wb"))
+
+    def add(self, position: int, number: int | None, checked: CheckedEpisode) -> None:
+        part, recorded = self._record, checked.recorded
+        record = EpisodeRecord(position)
+        if recorded:
+            record = self._as_recorded(position, checked.id, recorded)
+            part.fps = part.fps or recorded.fps
+            part.built_range = part.built_range or recorded.built_range
+            self._spreads.add(recorded.rows, is_sound=checked.ready is not None)
+            if checked.id:
+                record = replace(record, first_mark=self._marks.tell() // np.uint64().itemsize)
+                self._marks.write(run_marks(to_matrix(recorded.rows[ACTION])).data)
+        with as_findings(checked.findings):
+            record = self._as_ready(record, checked) if checked.ready else record
+        if shown := checked.ready or recorded:
+            notes = tuple(self._notes.setdefault(note, len(self._notes)) for note in shown.notes)
+            record = replace(record, notes=notes)
+        part.episodes.append(record)
+        part.findings += [_placed(finding, number) for finding in checked.findings]
+        part.has_timestamps &= checked.has_timestamps
+        self._keys |= checked.keys
+
+    def finished(self) -> PartRecord:
+        return replace(
+            self._record,
+            findings=list(dict.fromkeys(self._record.findings)),
+            notes=list(self._notes),
+            keys=sorted(self._keys),
+            spreads=self._spreads.result(),
+        )
+
+    def _as_recorded(self, position: int, id_: str | None, episode: Episode) -> EpisodeRecord:
+        root, length = self._part.shard.files.path, len(episode.rows)
+        spans = {
+            name: VideoSpan(str(c.clip.path.relative_to(root)), c.clip.first_frame, length)
+            for name, c in episode.cameras.items()
+            if isinstance(c, Packets)
+        }
+        return EpisodeRecord(
+            position,
+            id_,
+            recorded_length=length,
+            spans=spans,
+            splits=tuple(episode.splits),
+            **_description(episode),
+        )
+
+    def _as_ready(self, record: EpisodeRecord, checked: CheckedEpisode) -> EpisodeRecord:
+        episode, recipe = checked.ready, self._part.shard.recipe
+        assert episode is not None
+        clips, samples, pictures = {}, {}, {}
+        for name, camera in episode.cameras.items():
+            sample = None
+            pictures[name] = camera_mark(camera)
+            if recipe.for_writing or isinstance(camera, Packets):
+                clip = self._clips.clip(checked, record.position, name)
+                sample = self._clips.sample(name, clip)
+                if recipe.for_writing:
+                    clips[name] = self._clips.stored(clip, not isinstance(camera, Packets))
+                    samples[name], pictures[name] = pack_sample(sample), clips[name].checksum
+            checked.findings += darkness_faults(name, camera, sample)
+        layout = layout_of(episode)
+        record = replace(
+            record,
+            layout=self._layout_number(layout),
+            hash=checked.hash,
+            pictures=digest_of(sorted(pictures.items())),
+            clips=clips,
+            **_description(episode),
+        )
+        return self._with_rows(record, episode, layout, samples) if recipe.for_writing else record
+
+    def _layout_number(self, layout: Layout) -> int:
+        layouts = self._record.layouts
+        for number, known in enumerate(layouts):
+            if known == layout and list(known.columns) == list(layout.columns):
+                return number
+        layouts.append(layout)
+        return len(layouts) - 1
+
+    def _with_rows(
+        self, record: EpisodeRecord, episode: Episode, layout: Layout, samples: dict[str, bytes]
+    ) -> EpisodeRecord:
+        assert record.layout is not None
+        rows = episode.rows.select([*layout.columns, TASK]).combine_chunks()
+        for key in episode.task_pointers:
+            wide = rows[key].cast(layout.columns[key].arrow_type)
+            rows = rows.set_column(rows.column_names.index(key), key, wide)
+        if record.layout not in self._writers:
+            name = self._part.rows_name(record.layout)
+            path = self._stack.enter_context(replacing(self._part.shard.draft / name))
+            file = self._stack.enter_context(pa.OSFile(str(path), "wb"))
+            writer = self._stack.enter_context(pa.ipc.new_file(file, rows.schema))
+            self._writers[record.layout] = writer
+        writer = self._writers[record.layout]
+        slot = writer.stats.num_record_batches
+        writer.write_batch(rows.to_batches()[0], custom_metadata=samples)
+        values = {key: values_of(rows[key]) for key in rows.column_names}
+        pointers = {}
+        for key, texts in episode.task_pointers.items():
+            numbers = to_numpy(rows[key])
+            pointers[key] = {number: texts[number] for number in np.unique(numbers).tolist()}
+            values[key] = texts_pointed_at(numbers, texts)
+        text_bytes = sum(rows[k].nbytes for k, c in layout.columns.items() if c.dtype == "string")
+        return replace(
+            record,
+            checksum=rows_checksum(values),
+            slot=slot,
+            row_bytes=int(text_bytes + len(rows) * layout.number_bytes),
+            task_pointers=pointers,
+        )
+
+
+def _description(episode: Episode) -> dict[str, Any]:
+    """The fields of a record that a cut or an edit can change."""
+    return {
+        "length": len(episode.rows),
+        "fps": episode.fps,
+        "tasks": tuple(distinct_texts(episode.rows[TASK])),
+        "success": episode.success,
+        "metadata": json.dumps(dict(episode.metadata), sort_keys=True),
+    }
+
+
+def _placed(finding: Finding, number: int | None) -> Finding:
+    is_general = finding.code in _ABOUT_THE_RECORDING or finding.kind.cause == "settings"
+    return finding if is_general else replace(finding, episode=number)

@@ -1,0 +1,47 @@
+"""The settings that decide what becomes of a recording's episodes."""
+
+import importlib.util
+from dataclasses import dataclass
+from functools import cached_property
+
+from pipeline.digest import STAGE_VERSIONS, digest_of
+from pipeline.settings.schema import Embodiment, Settings, Source, Video
+
+_EXTRAS = ("mcap", "mcap_ros2", "mcap_protobuf", "array_record", "imagecodecs")
+_NO_EFFECT_ON_EPISODES = {"path", "hub", "revision", "embodiment", "exclude_episodes"}
+_NO_EFFECT_ON_PICTURES = _NO_EFFECT_ON_EPISODES | {
+    "action_range", "rescale_actions", "names", "task", "task_key", "timestamp_tolerance",
+    "trim_idle",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Recipe:
+    source: Source
+    embodiment: Embodiment
+    video: Video
+    deep: bool = False
+    # False when data is only looked at: nothing is encoded, and a missing rate is no obstacle.
+    for_writing: bool = True
+
+    @cached_property
+    def key(self) -> str:
+        return digest_of(
+            STAGE_VERSIONS["ingest"],
+            self.pictures_key,
+            self.source.model_dump(exclude=_NO_EFFECT_ON_EPISODES),
+            [self.source.states_its_range, self.deep, self.for_writing],
+            [importlib.util.find_spec(module) is not None for module in _EXTRAS],
+        )
+
+    @cached_property
+    def pictures_key(self) -> str:
+        """With a recording's content and a stretch of frames, this decides an encoded clip."""
+        source = self.source.model_dump(exclude=_NO_EFFECT_ON_PICTURES)
+        return digest_of(STAGE_VERSIONS["encode"], source, self.embodiment, self.video)
+
+
+def recipe_of(settings: Settings, name: str, for_writing: bool) -> Recipe:
+    source = settings.sources[name]
+    embodiment = settings.embodiments.get(source.embodiment, Embodiment())
+    return Recipe(source, embodiment, settings.video, settings.deep, for_writing)

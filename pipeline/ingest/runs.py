@@ -1,0 +1,51 @@
+"""Mark each run of moving frames, so that two cuts of one take can be found by equal marks."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Marks = NDArray[np.uint64]
+
+# A run is long enough once chance cannot explain it: a few steps of an arm, many of a keyboard.
+_LEAST_STEPS = 3
+_LEAST_NEW_VALUES = 18
+_BASE = np.uint64(0x9E3779B97F4A7C15)
+_INVERSE = np.uint64(pow(int(_BASE), -1, 2**64))
+
+
+def run_marks(actions: NDArray[Any]) -> Marks:
+    """Return, for each frame, the mark of the run that ends there, or 0 where none does.
+
+    Frames that repeat the one before are skipped, so idle stretches belong to no run. A value
+    is new if its dimension did not have it in the two steps before, which a switch always had.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        bits = (actions.astype(np.float32) + np.float32(0)).view(np.uint32)  # -0 becomes 0.
+    rows = _mixed(bits @ _weights(bits.shape[1]))
+    moves = np.flatnonzero(np.r_[True, rows[1:] != rows[:-1]])
+    steps, rows = bits[moves], rows[moves]
+    is_new = steps[1:] != steps[:-1]
+    is_new[1:] &= steps[2:] != steps[:-2]
+    news = np.r_[0, np.cumsum(np.count_nonzero(is_new, axis=1))]
+    last = np.arange(len(steps))
+    enough = np.searchsorted(news, news - _LEAST_NEW_VALUES, side="right") - 1
+    first = np.minimum(enough, last - _LEAST_STEPS)
+    first, last = first[first >= 0], last[first >= 0]
+    # A polynomial over the rows, taken from running sums. uint64 wraps round, as it should here.
+    sums = np.r_[np.uint64(0), np.cumsum(rows * np.cumprod(np.full(len(rows), _BASE)))]
+    shifts = np.cumprod(np.full(len(rows), _INVERSE))
+    marks = np.zeros(len(actions), np.uint64)
+    marks[moves[last]] = (sums[last + 1] - sums[first]) * shifts[first] | np.uint64(1)
+    return marks
+
+
+@lru_cache(maxsize=8)
+def _weights(width: int) -> Marks:
+    return _mixed(np.arange(width, 2 * width, dtype=np.uint64) * _BASE) | np.uint64(1)
+
+
+def _mixed(numbers: Marks) -> Marks:
+    numbers = (numbers ^ numbers >> np.uint64(32)) * _BASE
+    return numbers ^ numbers >> np.uint64(29)

@@ -1,0 +1,98 @@
+"""Find out what of some shards is still to do, do it on all cores, and seal them."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from pipeline.errors import SourceChanged
+from pipeline.ingest.part import build_part, inspect_recording
+from pipeline.ingest.records import PartRecord, RecordingInfo, Seal
+from pipeline.ingest.shard import INFO_FILE, Part, Shard
+from pipeline.parallel import Item, in_processes, in_threads
+from pipeline.settings import Settings
+from pipeline.sources.files import list_files
+from pipeline.store.digests import Digests
+from pipeline.store.records import PARTIAL, load, save
+
+_PART_BYTES = 48_000_000
+_MOST_PARTS = 256
+_MOST_EPISODES_PER_PART = 500
+# Threads share the work on pictures well, but not the work that each episode takes in Python.
+_EPISODES_WORTH_PROCESSES = 600
+
+
+def intact_seal(shard: Shard, digests: Digests) -> Seal | None:
+    seal = load(shard.seal_file, Seal)
+    return seal if seal and digests.of(shard.folder) == seal.digest else None
+
+
+def unsealed(shards: Sequence[Shard], digests: Digests, retry: bool) -> list[Shard]:
+    """With `retry`, a shard whose faults may have been passing ones counts as unsealed."""
+    distinct = {shard.folder: shard for shard in reversed(shards)}
+    seals = ((shard, intact_seal(shard, digests)) for shard in reversed(distinct.values()))
+    return [shard for shard, seal in seals if seal is None or (retry and not seal.is_final)]
+
+
+def pending_parts(shards: Sequence[Shard], settings: Settings, label: str) -> list[Part]:
+    """Open each of these unsealed recordings, and return the parts that are not built yet."""
+    unopened = [shard for shard in shards if _info(shard) is None]
+    _spread(inspect_recording, unopened, len(unopened), f"Opening {label}")
+    parts = (part for shard in shards for part in _parts(shard, settings, len(shards)))
+    return [part for part in parts if _record(part) is None]
+
+
+def ingest(shards: Sequence[Shard], settings: Settings, digests: Digests, label: str) -> bool:
+    """Build and seal these unsealed shards. Return whether any now holds something new."""
+    parts = pending_parts(shards, settings, label)
+    _spread(build_part, parts, sum(part.stop - part.start for part in parts), f"Ingesting {label}")
+    news = [_seal(shard, _parts(shard, settings, len(shards)), digests) for shard in shards]
+    return any(news)
+
+
+def _spread(work: Callable[[Item], None], items: Sequence[Item], episodes: int, label: str) -> None:
+    (in_processes if episodes >= _EPISODES_WORTH_PROCESSES else in_threads)(work, items, label)
+
+
+def _info(shard: Shard) -> RecordingInfo | None:
+    return load(shard.draft / INFO_FILE, RecordingInfo)
+
+
+def _record(part: Part) -> PartRecord | None:
+    return load(part.shard.draft / part.record_name, PartRecord)
+
+
+def _parts(shard: Shard, settings: Settings, recordings: int) -> list[Part]:
+    """File size says little about the cost of pictures, so few recordings are cut finer."""
+    info = _info(shard)
+    count = len(info.numbers) if info else 0
+    least_parts = -(-(16 if settings.deep or settings.cluster else 4) // recordings)
+    fitting = count * _PART_BYTES // max(1, shard.files.listing.size)
+    size = settings.batch_episodes or max(
+        1,
+        -(-count // _MOST_PARTS),
+        min(fitting, _MOST_EPISODES_PER_PART, -(-count // least_parts)),
+    )
+    return [Part(shard, start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def _seal(shard: Shard, parts: Sequence[Part], digests: Digests) -> bool:
+    files = shard.files
+    if list_files(files.path, shard.recipe.source.follow_links) != files.listing:
+        raise SourceChanged(
+            f"{files.path} changed while it was read. Run again once it is complete."
+        )
+    records = [_info(shard), *map(_record, parts)]
+    is_final = not any(f.code == "unreadable" for r in records if r for f in r.findings)
+    for partial in list(shard.draft.rglob(f"{PARTIAL}*")):
+        partial.unlink()
+    before = load(shard.seal_file, Seal)
+    _replace_folder(shard.draft, shard.folder)
+    seal = Seal(digests.of(shard.folder), [(part.start, part.stop) for part in parts], is_final)
+    save(shard.seal_file, seal)
+    return seal != before
+
+
+def _replace_folder(new: Path, old: Path) -> None:
+    """Needs no care: whatever a kill leaves of the old shard does not match its seal."""
+    shutil.rmtree(old, ignore_errors=True)
+    new.rename(old)

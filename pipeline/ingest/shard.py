@@ -1,0 +1,64 @@
+"""Where one recording's shard lies in the cache, and the names of its files."""
+
+import contextlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from pipeline.digest import digest_of
+from pipeline.ingest.recipe import Recipe
+from pipeline.sources.episode import Recording
+from pipeline.sources.faults import reading
+from pipeline.sources.formats import format_of, open_recording
+from pipeline.sources.locate import RecordingFiles
+
+INFO_FILE = "recording.json"
+CLIPS_FOLDER = "clips"
+# Other readers take an episode's number or task from the name of its file.
+_NAME_IS_NO_DATA = ("lerobot", "rlds", "zarr")
+
+
+@dataclass(frozen=True)
+class Shard:
+    files: RecordingFiles
+    recipe: Recipe
+    home: Path  # Named by the recording's content, and holding its shards under every recipe.
+
+    @cached_property
+    def folder(self) -> Path:
+        path = self.files.path
+        name = "" if format_of(path) in _NAME_IS_NO_DATA else bytes(Path(path.name)).hex()
+        return self.home / digest_of(self.recipe.key, name, self.files.listing.links_outside)
+
+    @property
+    def seal_file(self) -> Path:
+        return self.folder.with_suffix(".json")
+
+    @property
+    def draft(self) -> Path:
+        """Where it is built. Unfinished work is taken up only while the files are untouched."""
+        return self.folder.with_suffix(f".{self.files.listing.fingerprint}")
+
+    def open(self) -> contextlib.closing[Recording]:
+        with reading():
+            return contextlib.closing(open_recording(self.files.path, self.recipe.source))
+
+
+@dataclass(frozen=True)
+class Part:
+    """A stretch of a shard's episodes. Any process on any machine can build it by itself."""
+
+    shard: Shard
+    start: int
+    stop: int
+
+    @property
+    def record_name(self) -> str:
+        return f"{self.start}-{self.stop}.json"
+
+    @property
+    def marks_name(self) -> str:
+        return f"{self.start}-{self.stop}.marks"
+
+    def rows_name(self, layout: int) -> str:
+        return f"{self.start}-{self.stop}-{layout}.arrow"

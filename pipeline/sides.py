@@ -1,0 +1,22 @@
+"""The sides of a split."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Side:
+    """The training side, or one validation group."""
+
+    name: str
+    is_validation: bool = True
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """Its place under `training`, in folders and in asset keys."""
+        return ("valid", self.name) if self.is_validation else (self.name,)
+
+    def __str__(self) -> str:
+        return "/".join(self.parts)
+
+
+TRAIN = Side("train", is_validation=False)

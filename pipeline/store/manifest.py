@@ -1,0 +1,39 @@
+"""manifest.json: what an output was built from, and enough to build it again."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pipeline.store.records import load
+
+
+@dataclass(frozen=True)
+class SourceEntry:
+    fingerprint: str
+    commit: str | None
+    # The digest of each recording's content. Version 0.1 digested sizes and times instead.
+    recordings: dict[str, str]
+    states_its_range: bool = True
+
+
+@dataclass(frozen=True)
+class EmbodimentEntry:
+    """The keys in the stamps of its folders."""
+
+    merged: str
+    training: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    format: int
+    robomill: str
+    code: str
+    settings: dict[str, Any]
+    sources: dict[str, SourceEntry]
+    embodiments: dict[str, EmbodimentEntry]
+    version: str | None = None  # Version 0.1 kept no versions.
+
+
+def read_manifest(path: Path) -> Manifest | None:
+    return load(path, Manifest)
