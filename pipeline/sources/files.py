@@ -38,8 +38,10 @@ def is_utf8(name: str) -> bool:
     return as_text(name) == name
 
 
-def natural_order(path: Path | str) -> list[str]:
-    return [part.zfill(24) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]
+def natural_order(path: Path | str) -> tuple[list[str], str]:
+    """The spelling settles ties, as of s1 and s01, so that the disk's own order never does."""
+    parts = re.split(r"(\d+)", str(path))
+    return [part.zfill(24) if part.isdigit() else part for part in parts], str(path)
 
 
 def visible(paths: Iterable[Path]) -> list[Path]:

@@ -150,6 +150,28 @@ def test_names_that_are_not_utf8(tmp_path, cli, merge):
     assert (done.code, "\\xe9t\\xe9 is not UTF-8" in done.out) == (1, True)
 
 
+def test_names_that_differ_only_in_case(tmp_path, merge):
+    folder = tmp_path / "in"
+    write_lerobot(folder / "Mon", [5], cameras=())
+    if (folder / "mon").exists():
+        pytest.skip("This file system ignores case.")
+    write_lerobot(folder / "mon", [6], 9, cameras=())
+    lay_out(folder, "A.bag", "a.bag", "mon/README.md", "mon/readme.md", "mon/meta/Info.json")
+    assert [found.name for found in located(folder).recordings] == ["Mon", "mon"]
+    assert unread(folder) == ["A.bag", "a.bag"]
+    for paths in ([folder], [folder / "Mon", folder / "mon"]):
+        assert json.loads((merge(*paths) / "meta/info.json").read_text())["total_frames"] == 11
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+def test_the_order_does_not_depend_on_the_disk(tmp_path, monkeypatch, backwards):
+    names = ["s01.h5", "s1.h5", "s2.h5", "s10.h5"]
+    lay_out(tmp_path, *names)
+    listdir = os.listdir
+    monkeypatch.setattr(os, "listdir", lambda path: sorted(listdir(path), reverse=backwards))
+    assert [found.name for found in located(tmp_path).recordings] == names
+
+
 def test_files_of_gives_what_is_fingerprinted(tmp_path):
     lay_out(tmp_path, "a/z", "a/b/c", "a/.git/x", "a/.DS_Store", "far")
     (tmp_path / "a/link").symlink_to(tmp_path / "far")

@@ -80,6 +80,16 @@ class TestPointers:
         (tmp_path / "meta/robomill.json").write_text('{"format": 1, "task_pointers": ["said"]}')
         assert episodes(tmp_path)[0].task_pointers == {"said": {1: "place"}}
 
+    def test_those_of_earlier_output_are_doubted(self, tmp_path):
+        add_to_list(with_columns(tmp_path, {TEXT: (1, 0)}), *[{"episode_hash": "0" * 32}] * 2)
+        assert [(f.code, f.feature) for f in episodes(tmp_path)[0].findings] == [
+            ("metadata-differs", TEXT)
+        ]
+        assert episodes(tmp_path, drop=[TEXT])[0].findings == []
+        (tmp_path / "meta/robomill.json").write_text('{"format": 1, "action_range": [[-1, 1]]}')
+        first, _ = episodes(tmp_path)
+        assert (first.findings, first.task_pointers) == ([], {TEXT: {1: "place"}})
+
     def test_subtasks_become_text(self, tmp_path, check):
         with_columns(tmp_path, {"subtask_index": ([-1, 1, 1, 0, 0], 0)})
         assert ("metadata-differs", None) in check(tmp_path, severity="warning")

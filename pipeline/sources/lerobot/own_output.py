@@ -45,6 +45,7 @@ class _Manifest(BaseModel, defer_build=True):
 class OwnOutput:
     action_range: Ranges | None = None
     task_pointers: tuple[str, ...] | None = None
+    is_described: bool = False  # Whether the dataset has FILE.
 
 
 def read_own_output(root: Path) -> OwnOutput:
@@ -54,7 +55,7 @@ def read_own_output(root: Path) -> OwnOutput:
     if written is None:
         problem = "The file is damaged, or was written by a newer robomill."
         raise Unreadable("unreadable", problem, "Restore it, or update robomill.", FILE)
-    return OwnOutput(written.action_range or None, written.task_pointers)
+    return OwnOutput(written.action_range or None, written.task_pointers, is_described=True)
 
 
 def write_own_output(root: Path, own: OwnOutput) -> None:

@@ -71,6 +71,15 @@ class Pointers:
         return into_tasks
 
 
+def never_renumbered(key: str) -> Finding:
+    problem = (
+        f"An earlier robomill wrote this dataset, and did not renumber {key} with the task table. "
+        "It may point at wrong texts."
+    )
+    remedy = f"Build the dataset again from its recordings, or set `drop: [{key}]`."
+    return Finding("metadata-differs", problem, remedy, feature=key)
+
+
 def as_texts(numbers: pa.Array, texts: Mapping[int, str]) -> pa.Array:
     used, choices = np.unique(to_numpy(numbers), return_inverse=True)
     return text_column([texts[number] for number in used.tolist()], choices)

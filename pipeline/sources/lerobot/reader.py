@@ -41,7 +41,7 @@ from pipeline.sources.lerobot.inspection import (
 )
 from pipeline.sources.lerobot.metadata import Entry, Metadata, read_metadata
 from pipeline.sources.lerobot.own_output import read_own_output
-from pipeline.sources.lerobot.pointers import Pointers, as_texts, text_name
+from pipeline.sources.lerobot.pointers import Pointers, as_texts, never_renumbered, text_name
 from pipeline.sources.lerobot.success import is_ever_marked, success_column
 from pipeline.sources.lerobot.values import as_declared, differences, has_nulls, plain_column
 from pipeline.sources.selection import is_dropped
@@ -137,6 +137,8 @@ class LeRobotRecording(Recording):
         columns.pop("episode_index", None)
         task_numbers = columns.pop("task_index", None)
         pointers = self._pointers.resolve(columns, findings, notes)
+        if entry.episode_hash and not self._own.is_described:
+            findings += map(never_renumbered, pointers)
         metadata = json.loads(entry.values.metadata)
         unread += [key for key in self.source.keep if key in metadata and key not in columns]
         if entry.values.too_large:
