@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+FLOORS_PYTHON ?= python3.11
 LEROBOT_PYTHON ?= .venv-lerobot/bin/python
 
-.PHONY: demo test test-slow lint cluster bench
+.PHONY: demo test test-slow lint floors cluster bench
 
 demo: .venv/.runtime
 	$(BIN)/robomill demo demo
@@ -18,6 +19,11 @@ lint: .venv/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+floors: .venv-floors/.installed
+	rm -rf .venv-floors/demo
+	.venv-floors/bin/robomill demo .venv-floors/demo
+	.venv-floors/bin/python -m pytest -n 2 -m 'not slow' tests/sources tests/hub
 
 cluster: .venv/.cluster
 
@@ -36,6 +42,14 @@ $(BIN)/python:
 .venv/.dev .venv/.cluster: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[$*]'
 	touch $@ .venv/.runtime
+
+# The oldest releases have no wheels for newer Pythons.
+.venv-floors/.installed: pyproject.toml scripts/floors
+	$(FLOORS_PYTHON) -m venv --clear .venv-floors
+	.venv-floors/bin/python scripts/floors > .venv-floors/floors.txt
+	.venv-floors/bin/python -m pip install --quiet --constraint .venv-floors/floors.txt \
+		--editable '.[dev,cluster]'
+	touch $@
 
 # LeRobot needs Python 3.12, and FFmpeg's shared libraries for its decoder.
 .venv-lerobot/bin/python:

@@ -8,6 +8,7 @@ import google_crc32c
 import h5py
 import numpy as np
 import zarr
+import zarr.dtype
 from PIL import Image
 
 from tests.kit import marks

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zarr
+import zarr.dtype
 
 from pipeline.settings import Source
 from pipeline.sources.formats import open_recording
