@@ -42,7 +42,9 @@ def write_video(path, episodes, fps=30, codec="h264", options=None):
             part.seek(0)
             with av.open(part) as container:
                 source = container.streams.video[0]
-                stream = stream or joined.add_stream_from_template(source, opaque=True)
+                if stream is None:
+                    stream = joined.add_stream_from_template(source, opaque=True)
+                    stream.time_base = source.time_base  # PyAV 15 does not copy it.
                 for packet in filter(lambda packet: packet.size, container.demux(source)):
                     shift = int(done / rate / packet.time_base)
                     packet.pts, packet.dts, packet.stream = (
