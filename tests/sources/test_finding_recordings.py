@@ -156,9 +156,9 @@ def test_names_that_differ_only_in_case(tmp_path, merge):
     if (folder / "mon").exists():
         pytest.skip("This file system ignores case.")
     write_lerobot(folder / "mon", [6], 9, cameras=())
-    lay_out(folder, "A.bag", "a.bag", "mon/README.md", "mon/readme.md", "mon/meta/Info.json")
+    lay_out(folder, "A.npz", "a.npz", "mon/README.md", "mon/readme.md", "mon/meta/Info.json")
     assert [found.name for found in located(folder).recordings] == ["Mon", "mon"]
-    assert unread(folder) == ["A.bag", "a.bag"]
+    assert unread(folder) == ["A.npz", "a.npz"]
     for paths in ([folder], [folder / "Mon", folder / "mon"]):
         assert json.loads((merge(*paths) / "meta/info.json").read_text())["total_frames"] == 11
 
