@@ -11,6 +11,7 @@ from pipeline.findings import Finding
 from pipeline.ingest.clips import unpack_sample
 from pipeline.ingest.records import EpisodeRecord
 from pipeline.ingest.shard import Part
+from pipeline.sources.files import file_of
 from pipeline.stats.cameras import Histogram
 from pipeline.validation.layout import Layout
 from pipeline.video.clip import Clip
@@ -39,7 +40,7 @@ class CatalogEpisode:
     def clip(self, camera: str) -> Clip:
         stored, shard = self.record.clips[camera], self.part.shard
         root = shard.folder if stored.is_encoded else shard.files.path
-        return Clip(root / stored.file, stored.first_frame, self.record.length)
+        return Clip(file_of(root, stored.file), stored.first_frame, self.record.length)
 
     def finding(self, code: str, problem: str, remedy: str, feature: str | None = None) -> Finding:
         name = self.recording

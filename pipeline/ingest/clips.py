@@ -1,5 +1,6 @@
 """Make each camera of an episode a copyable clip, with its checksum and a sample of it."""
 
+import os
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -71,7 +72,7 @@ class ClipMaker:
     def stored(self, clip: Clip, is_encoded: bool) -> StoredClip:
         header = track_header(clip)
         return StoredClip(
-            str(clip.path.relative_to(self._shard.draft if is_encoded else self._shard.files.path)),
+            os.path.relpath(clip.path, self._shard.draft if is_encoded else self._shard.files.path),
             clip.first_frame,
             is_encoded,
             clip_checksum(clip),

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -123,7 +124,7 @@ class _PartBuilder:
     def _as_recorded(self, position: int, id_: str | None, episode: Episode) -> EpisodeRecord:
         root, length = self._part.shard.files.path, len(episode.rows)
         spans = {
-            name: VideoSpan(str(c.clip.path.relative_to(root)), c.clip.first_frame, length)
+            name: VideoSpan(os.path.relpath(c.clip.path, root), c.clip.first_frame, length)
             for name, c in episode.cameras.items()
             if isinstance(c, Packets)
         }

@@ -7,7 +7,7 @@ from functools import cached_property
 from pipeline.digest import STAGE_VERSIONS, digest_of
 from pipeline.settings.schema import Embodiment, Settings, Source, Video
 
-_EXTRAS = ("mcap", "mcap_ros2", "mcap_protobuf", "array_record", "imagecodecs")
+_EXTRAS = ("mcap", "mcap_ros2", "mcap_protobuf", "rosbags", "array_record", "imagecodecs")
 _NO_EFFECT_ON_EPISODES = {"path", "hub", "revision", "embodiment", "exclude_episodes"}
 _NO_EFFECT_ON_PICTURES = _NO_EFFECT_ON_EPISODES | {
     "action_range", "rescale_actions", "names", "task", "task_key", "timestamp_tolerance",

@@ -9,13 +9,11 @@ from pipeline.digest import digest_of
 from pipeline.ingest.recipe import Recipe
 from pipeline.sources.episode import Recording
 from pipeline.sources.faults import reading
-from pipeline.sources.formats import format_of, open_recording
+from pipeline.sources.formats import open_recording, telling_name
 from pipeline.sources.locate import RecordingFiles
 
 INFO_FILE = "recording.json"
 CLIPS_FOLDER = "clips"
-# Other readers take an episode's number or task from the name of its file.
-_NAME_IS_NO_DATA = ("lerobot", "rlds", "zarr")
 
 
 @dataclass(frozen=True)
@@ -26,8 +24,7 @@ class Shard:
 
     @cached_property
     def folder(self) -> Path:
-        path = self.files.path
-        name = "" if format_of(path) in _NAME_IS_NO_DATA else bytes(Path(path.name)).hex()
+        name = telling_name(self.files.path)
         return self.home / digest_of(self.recipe.key, name, self.files.listing.links_outside)
 
     @property

@@ -16,6 +16,7 @@ from pipeline.report.document import Report
 from pipeline.report.evidence import Evidence, gather_evidence
 from pipeline.report.plots import Plot, lengths_plot, ranges_plot, timeline_plot
 from pipeline.sources.episode import ACTION
+from pipeline.sources.files import file_of
 from pipeline.video.index import read_index
 
 _MOST_CARDS = 300
@@ -70,7 +71,10 @@ def _timelines(source: IngestedSource) -> tuple[list[tuple[str, int, Plot]], int
     labels = {}
     for episode in source.episodes:
         for span in episode.record.spans.values():
-            path, has_others = episode.part.shard.files.path / span.file, len(source.recordings) > 1
+            path, has_others = (
+                file_of(episode.part.shard.files.path, span.file),
+                len(source.recordings) > 1,
+            )
             labels[path] = f"{episode.recording}/{span.file}" if has_others else span.file
             is_bad = episode.place[1:] in bad and span.file in bad_files
             files.setdefault(path, []).append(

@@ -1,5 +1,6 @@
 """The one episode model. Nothing after the readers knows a format."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -62,6 +63,8 @@ class Episode:
     rows: pa.Table
     cameras: Mapping[str, Camera] = field(default_factory=dict)
     fps: float | None = None
+    # The rate that its clock shows, where the format states none. It is only ever proposed.
+    measured_fps: float | None = None
     state_keys: Sequence[str] = ()
     action_keys: Sequence[str] = ()
     names: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -110,6 +113,12 @@ class Recording(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release open files."""
+
+    def number_by_name(self, name: str) -> None:
+        """For a recording of one episode, which may be named like episode_7."""
+        number = re.fullmatch(r"episode_?(\d{1,9})", name)
+        self.numbered = number is not None
+        self.numbers = [int(number[1]) if number else 0]
 
     def column_name(self, key: str) -> str:
         """Return the LeRobot name of one of the format's keys."""

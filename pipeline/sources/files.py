@@ -10,6 +10,7 @@ from pathlib import Path
 from pipeline.digest import digest_of
 from pipeline.errors import raise_machine_fault
 from pipeline.findings import Unreadable
+from pipeline.sources.companions import companions_of
 
 _CLUTTER = re.compile(
     r"\._.*|\.DS_Store|Thumbs\.db|desktop\.ini|__MACOSX|\.ipynb_checkpoints|lost\+found"
@@ -87,21 +88,30 @@ def list_files(path: Path, follow_links: bool = False) -> Listing:
 def files_of(path: Path, follow_links: bool = False) -> list[tuple[str, Path]]:
     """Return the files that `list_files` fingerprints, sorted by their names below `path`.
 
-    A recording that is one file has that file's name.
+    A recording that is one file has that file's name. Its companions' names start with `..`.
     """
     return [(name, Path(file)) for name, file, _ in _walk(path, follow_links)[0]]
+
+
+def file_of(recording: Path, name: str) -> Path:
+    """Undo `os.path.relpath`. A companion's `..` may follow a file, which no system resolves."""
+    return recording.parent / name[3:] if name.startswith("../") else recording / name
 
 
 def _walk(
     path: Path, follow_links: bool
 ) -> tuple[list[tuple[str, str, os.stat_result]], list[str]]:
     """Return each file's name, path and status, and the links that lead outside."""
-    homes = _homes(path)
+    companions = companions_of(path)
+    homes = [*_homes(path), *(companion.resolve() for companion in companions)]
     files, outside = [], []
-    pending, seen = [str(path)], set()
+    pending, seen = [str(path), *map(str, companions)], set()
     while pending:
         current = pending.pop()
-        name = as_text(current[len(str(path)) :].lstrip(os.sep) or path.name)
+        if current.startswith(f"{path}{os.sep}"):
+            name = as_text(current[len(str(path)) + 1 :])
+        else:
+            name = as_text(path.name if current == str(path) else os.path.relpath(current, path))
         try:
             status = os.lstat(current)
             if stat.S_ISLNK(status.st_mode):

@@ -7,11 +7,19 @@ from pathlib import Path
 
 from pipeline.findings import Unreadable
 from pipeline.settings import Source
+from pipeline.sources.companions import robomind_place
 from pipeline.sources.episode import Recording
 from pipeline.sources.recognition import format_of, why_unknown
 from pipeline.sources.search import search
 
-__all__ = ["find_recordings", "format_of", "glob_matches", "missing_extra", "open_recording"]
+__all__ = [
+    "find_recordings",
+    "format_of",
+    "glob_matches",
+    "missing_extra",
+    "open_recording",
+    "telling_name",
+]
 
 _EXTRAS = {
     "mcap": "mcap",
@@ -35,6 +43,13 @@ def glob_matches(pattern: str, future: Path) -> list[Path]:
         if len(path.parts) == len(parts) and all(map(fnmatch.fnmatchcase, path.parts, parts))
     ]
     return [*map(Path, glob.glob(pattern, recursive=True)), *would]
+
+
+def telling_name(path: Path) -> str:
+    """The part of a recording's path that its reader may take a number, task or outcome from."""
+    if format_of(path) in ("lerobot", "rlds", "zarr"):
+        return ""
+    return bytes(Path(*(robomind_place(path) or ()), path.name)).hex()
 
 
 def open_recording(path: Path, source: Source) -> Recording:

@@ -59,6 +59,7 @@ class Parts:
     cameras: dict[str, Camera] = field(default_factory=dict)
     metadata: dict[str, Any] = field(default_factory=dict)
     tasks: Sequence[str] | None = None  # One text for each frame.
+    measured_fps: float | None = None
     notes: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)
@@ -250,6 +251,7 @@ class Parts:
             notes=self.notes,
             unread=list(dict.fromkeys(self.unread)),
             metadata=self.metadata,
+            measured_fps=self.measured_fps,
             **fields,
         )
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pipeline.sources.companions import companions_of
 from pipeline.sources.files import children, files_of, is_clutter, natural_order
 from pipeline.sources.recognition import BAG_PARTS, format_of, is_recording
 from pipeline.sources.unread import AUDIO, JSON, VIDEO, kind_by_name, kind_of
@@ -87,6 +88,10 @@ def search(pattern: str) -> Search:
         too_deep = {path: kind for path, kind in found.unread.items() if kind == _TOO_DEEP}
         return Search(found.base, [m for m in matches if m in data] or matches, too_deep)
     found.look_around([match for match in matches if match in recordings])
+    owned = {companion for path in found.recordings for companion in companions_of(path)}
+    found.unread = {
+        path: kind for path, kind in found.unread.items() if owned.isdisjoint((path, *path.parents))
+    }
     for path in found.recordings:
         found.unread |= _unread_inside(path)
     return found
@@ -145,5 +150,5 @@ def _unread_inside(recording: Path) -> Iterator[tuple[Path, str]]:
             if name == "logs"
             else kind == JSON or ".tfrecord" in file
         )
-        if kind and not is_read:
+        if kind and not is_read and not file.startswith(".."):
             yield path, kind

@@ -29,7 +29,7 @@ class Digests:
                 files[at : at + _FILES_PER_TASK] for at in range(0, len(files), _FILES_PER_TASK)
             ]
             digests = in_threads(_digest_all, tasks, f"Reading {path.name}")
-            names = [name for name, _ in files] if path.is_dir() else []
+            names = [name for name, _ in files] if path.is_dir() or len(files) > 1 else []
             known = self._known[_name(path)] = [fingerprint, digest_of(names, digests)]
         return known[1]
 

@@ -97,8 +97,12 @@ def add_datasets(
     essential: Sequence[str],
     orientation: Orientation = "as_stored",
     swapped: Collection[str] = (),
+    stored_rows: Mapping[str, int] | None = None,
 ) -> None:
-    """`swapped` names the cameras whose picture files have red and blue exchanged."""
+    """`swapped` names the cameras whose picture files have red and blue exchanged.
+
+    `stored_rows` gives the length of keys that go on after the episode's last row.
+    """
     source = parts.recording.source
     for key, dataset in datasets.items():
         shape = dataset.shape or ()
@@ -106,16 +110,16 @@ def add_datasets(
         is_camera = is_encoded or is_picture(shape[1:], dataset.dtype, key)
         if not parts.is_wanted(key, is_camera):
             continue
-        if shape[:1] != (parts.count,):
+        rows = (stored_rows or {}).get(key, parts.count)
+        if shape[:1] != (rows,):
             _add_other_length(parts, key, dataset, is_camera or key in essential)
         elif is_encoded:
-            parts.add_camera(
-                key, _decoder(dataset), orientation, "bgr" if key in swapped else "rgb"
-            )
-        elif dataset.size == parts.count and (
+            read = _decoder(dataset, parts.count)
+            parts.add_camera(key, read, orientation, "bgr" if key in swapped else "rgb")
+        elif dataset.size == rows and (
             h5py.check_string_dtype(dataset.dtype) or key == source.task_key
         ):
-            parts.add_texts(key, np.ravel(dataset[()]))
+            parts.add_texts(key, np.ravel(dataset[: parts.count]))
         elif _add_numbers(parts, key, dataset, orientation):
             unwritten = list(_unwritten(key, dataset, source.allow_missing_chunks))
             if is_camera or key in essential or parts.asked.keeps(key):
@@ -146,7 +150,7 @@ def _add_numbers(parts: Parts, key: str, dataset: h5py.Dataset, orientation: Ori
         key,
         dataset.shape[1:],
         dataset.dtype,
-        lambda: dataset[()],
+        lambda: dataset[: parts.count],
         lambda: in_slices(dataset, 0, parts.count),
         orientation,
     )
@@ -160,9 +164,9 @@ def holds_image_files(dataset: h5py.Dataset) -> bool:
     return is_image_file(first if isinstance(first, bytes) else np.asarray(first).tobytes())
 
 
-def _decoder(dataset: h5py.Dataset) -> Any:
+def _decoder(dataset: h5py.Dataset, count: int) -> Any:
     # The padding after a JPEG does no harm: a decoder stops at the end marker.
-    return lambda: (decode_image(bytes(row)) for row in in_slices(dataset, 0, len(dataset)))
+    return lambda: (decode_image(bytes(row)) for row in in_slices(dataset, 0, count))
 
 
 def _unwritten(key: str, dataset: h5py.Dataset, is_allowed: bool) -> Iterator[Finding]:

@@ -26,6 +26,7 @@ from pipeline.sources.hdf5.datasets import (
     text_of,
 )
 from pipeline.sources.parts import Parts, as_yaml, first_present
+from pipeline.sources.side_files import lose_companions
 from pipeline.sources.success import outcome_named
 
 _ARMS = [
@@ -186,6 +187,7 @@ class RobomimicRecording(Recording):
                 parts.lose(key, "which belongs to no demo")
             else:
                 add_attributes(parts, member, f"{key}@")
+        lose_companions(parts)
         if left_out := len(self._all_demos) - len(self.demos):
             parts.notes.append(f"Left out {left_out} demos, as `splits` says.")
 

@@ -60,9 +60,8 @@ class LogRecording(Recording):
             problem = f"`clock` is publish_time, which a {self.format} does not store."
             raise Unreadable("setting-wrong", problem, "Set `clock` to log_time or message.")
         self._asked = Asked(self, has_groups=False)
-        number = re.fullmatch(r"episode_?(\d{1,9})", path.stem)
-        self.numbered = number is not None
-        self.numbers = [int(number[1]) if number else 0] if self._log.types else []
+        self.number_by_name(path.stem)
+        self.numbers = self.numbers if self._log.types else []
         self.metadata = {"topics": dict(sorted(self._log.types.items()))}
 
     def close(self) -> None:
@@ -247,6 +246,7 @@ class LogRecording(Recording):
             parts.columns[TIMESTAMP] = to_column(np.arange(parts.count) / self.source.fps)
         if times[-1] > times[0]:
             rate = (len(times) - 1) * 1e9 / float(times[-1] - times[0])
+            parts.measured_fps = rate
             parts.notes.append(
                 f"{name} runs at about {rate:.2g} Hz."
                 if rate < 10

@@ -1,0 +1,50 @@
+"""Files that lie beside a recording and belong to it. They are fingerprinted with it."""
+
+import os
+import re
+from pathlib import Path
+
+_PEEK_BYTES = 4096
+
+
+def companions_of(path: Path) -> list[Path]:
+    """Names decide, so a reader that has no use for one must say so."""
+    found = [maniskill_index(path), robotwin_instructions(path), replay_videos(path)]
+    return [companion for companion in (*found, *droid_files(path)) if companion]
+
+
+def maniskill_index(path: Path) -> Path | None:
+    if path.suffix != ".h5" or not (index := path.with_suffix(".json")).is_file():
+        return None
+    with index.open("rb") as file:
+        start = file.read(_PEEK_BYTES)
+    return index if re.search(rb'"(env_info|episodes)"', start) else None
+
+
+def robotwin_instructions(path: Path) -> Path | None:
+    if path.parent.name != "data" or not re.fullmatch(r"episode\d+\.hdf5", path.name):
+        return None
+    texts = path.parent.parent / "instructions" / f"{path.stem}.json"
+    return texts if texts.is_file() else None
+
+
+def replay_videos(path: Path) -> Path | None:
+    is_named_so = path.name in ("replay_buffer.zarr", "replay_buffer.zarr.zip")
+    return videos if is_named_so and (videos := path.parent / "videos").is_dir() else None
+
+
+def droid_files(path: Path) -> list[Path]:
+    if path.name != "trajectory.h5" or not (path.parent / "recordings").is_dir():
+        return []
+    records = (n for n in os.listdir(path.parent) if re.fullmatch(r"metadata_.*\.json", n))
+    found = [path.parent / name for name in ("recordings/MP4", *sorted(records))]
+    return [companion for companion in found if companion.exists()]
+
+
+def robomind_place(path: Path) -> tuple[str, str, str] | None:
+    """Return the task, outcome and split of TASK/success_episodes/SPLIT/ID/data/trajectory.hdf5."""
+    steps = path.absolute().parts[-6:]
+    if steps[4:] != ("data", "trajectory.hdf5"):
+        return None
+    is_sorted = re.fullmatch(r"(success|fail\w*)_episodes", steps[1])
+    return (steps[0], steps[1], steps[2]) if is_sorted else None
