@@ -9,8 +9,10 @@ from pipeline.findings import Unreadable, listed
 from pipeline.settings import Source
 from pipeline.sources.episode import Recording
 from pipeline.sources.hdf5.datasets import members
+from pipeline.sources.hdf5.maniskill import ManiSkillRecording, is_maniskill
 from pipeline.sources.hdf5.robomimic import RobomimicRecording
 from pipeline.sources.hdf5.single import SingleEpisode
+
 
 
 def open_recording(path: Path, source: Source) -> Recording:
@@ -25,11 +27,13 @@ def open_recording(path: Path, source: Source) -> Recording:
         top = dict(members(file, source.follow_links))
         if isinstance(top.get("data"), h5py.Group):
             return RobomimicRecording(path, source, file)
+        if is_maniskill(top):
+            return ManiSkillRecording(path, source, file)
         if "observations" in top or "action" in top or source.action:
             return SingleEpisode(path, source, file)
         raise Unreadable(
             "unsupported-format" if top else "empty-recording",
-            f"The file has neither robomimic's data group nor ALOHA's keys. It has: {listed(top)}.",
+            f"The file has the keys of no recorder that robomill knows. It has: {listed(top)}.",
             "If it is one episode, name its keys with `action` and `state`.",
         )
     except BaseException:
