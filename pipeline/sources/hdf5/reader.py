@@ -9,10 +9,14 @@ from pipeline.findings import Unreadable, listed
 from pipeline.settings import Source
 from pipeline.sources.episode import Recording
 from pipeline.sources.hdf5.datasets import members
+from pipeline.sources.hdf5.droid import DroidEpisode, is_droid
 from pipeline.sources.hdf5.maniskill import ManiSkillRecording, is_maniskill
 from pipeline.sources.hdf5.robomimic import RobomimicRecording
 from pipeline.sources.hdf5.single import SingleEpisode
 
+_RECORDERS = (
+    (is_droid, DroidEpisode),
+)
 
 
 def open_recording(path: Path, source: Source) -> Recording:
@@ -29,6 +33,9 @@ def open_recording(path: Path, source: Source) -> Recording:
             return RobomimicRecording(path, source, file)
         if is_maniskill(top):
             return ManiSkillRecording(path, source, file)
+        for bears_marks, recording in _RECORDERS:
+            if bears_marks(file):
+                return recording(path, source, file)
         if "observations" in top or "action" in top or source.action:
             return SingleEpisode(path, source, file)
         raise Unreadable(
