@@ -12,10 +12,12 @@ from pipeline.sources.hdf5.datasets import members
 from pipeline.sources.hdf5.droid import DroidEpisode, is_droid
 from pipeline.sources.hdf5.maniskill import ManiSkillRecording, is_maniskill
 from pipeline.sources.hdf5.robomimic import RobomimicRecording
+from pipeline.sources.hdf5.robotwin import RoboTwinEpisode, is_robotwin
 from pipeline.sources.hdf5.single import SingleEpisode
 
 _RECORDERS = (
     (is_droid, DroidEpisode),
+    (is_robotwin, RoboTwinEpisode),
 )
 
 
