@@ -12,11 +12,13 @@ from pipeline.sources.hdf5.datasets import members
 from pipeline.sources.hdf5.droid import DroidEpisode, is_droid
 from pipeline.sources.hdf5.maniskill import ManiSkillRecording, is_maniskill
 from pipeline.sources.hdf5.robomimic import RobomimicRecording
+from pipeline.sources.hdf5.robomind import RoboMindEpisode, is_robomind
 from pipeline.sources.hdf5.robotwin import RoboTwinEpisode, is_robotwin
 from pipeline.sources.hdf5.single import SingleEpisode
 
 _RECORDERS = (
     (is_droid, DroidEpisode),
+    (is_robomind, RoboMindEpisode),
     (is_robotwin, RoboTwinEpisode),
 )
 
