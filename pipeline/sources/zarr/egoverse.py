@@ -10,11 +10,13 @@ from pipeline.settings import Source
 from pipeline.sources.episode import Episode
 from pipeline.sources.parts import Parts, as_yaml
 from pipeline.sources.pictures import in_slices
+from pipeline.sources.side_files import lose_companions
 from pipeline.sources.zarr.arrays import ZarrRecording
 from pipeline.sources.zarr.store import Store
 
 _ANNOTATIONS = "annotations"
 _ARMS = ("left", "right")
+_HUMANS = ("aria", "mecka", "scale", "human")  # How the names of their embodiments start.
 
 
 class _Span(NamedTuple):
@@ -49,6 +51,12 @@ class EgoVerseEpisode(ZarrRecording):
                 raise Unreadable("key-missing", problem, "Copy the store again, or `drop` the key.")
         state_keys = self._arm_keys("obs", parts) if source.state is None else source.state
         action_keys = source.action or self._arm_keys("cmd", parts)
+        if not action_keys and str(self.robot_type).lower().startswith(_HUMANS):
+            action_keys = self._arm_keys("obs", parts)
+            parts.notes.append(
+                "A person gives no commands, so the action is the same row's hand poses, as "
+                "EgoVerse's trainer takes them before it moves them into the head's frame."
+            )
         for key in self.store.described:
             if key == _ANNOTATIONS or self.declared(key).get("dtype") == "json":
                 self._add_annotations(parts, key)
@@ -60,6 +68,7 @@ class EgoVerseEpisode(ZarrRecording):
             else:
                 parts.add_attribute(name, value)
         self.add_the_rest_of_the_store(parts)
+        lose_companions(parts)
         self._describe_lone_grippers(parts, action_keys)
         fps = float(attributes.get("fps") or 0)
         return parts.episode(

@@ -5,11 +5,14 @@ from pathlib import Path
 
 from pipeline.findings import Finding, Unreadable
 from pipeline.settings import Source
+from pipeline.sources.companions import replay_videos
 from pipeline.sources.episode import Episode
 from pipeline.sources.parts import Parts, as_yaml, first_present
 from pipeline.sources.pictures import in_slices
+from pipeline.sources.side_files import lose_companions
 from pipeline.sources.success import outcome_named
 from pipeline.sources.zarr.arrays import ZarrRecording
+from pipeline.sources.zarr.films import TIMES, Films
 from pipeline.sources.zarr.store import Store
 
 ENDS = "meta/episode_ends"
@@ -17,7 +20,8 @@ _UMI = [
     [f"data/robot{n}_{p}" for p in ("eef_pos", "eef_rot_axis_angle", "gripper_width")]
     for n in (0, 1)
 ]
-_STATES = (["data/state"], ["data/agent_pos"], ["data/robot_eef_pose"], _UMI[0] + _UMI[1], _UMI[0])
+_UMI_ROBOTS = (_UMI[0] + _UMI[1], _UMI[0])
+_STATES = (["data/state"], ["data/agent_pos"], ["data/robot_eef_pose"], *_UMI_ROBOTS)
 
 
 class ReplayBuffer(ZarrRecording):
@@ -36,11 +40,15 @@ class ReplayBuffer(ZarrRecording):
         if self._ends != sorted(self._ends):
             raise Unreadable("unreadable", f"{ENDS} does not ascend.", "Copy the store again.")
         self._keys = [key for key in store.described if key.startswith("data/")]
+        videos = replay_videos(path) if TIMES in self._keys else None
+        self._films = Films(videos, store, self._ends) if videos else None
 
     def _rows(self, key: str) -> int:
         return int(sum(self.store.described[key]["shape"][:1]))
 
     def inspect(self) -> Iterator[Finding]:
+        if self._films:
+            yield from self._films.inspect()
         for key in self._keys:
             if (rows := self._rows(key)) > self._ends[-1]:
                 problem = f"{key} has {rows} rows, but the last episode ends at {self._ends[-1]}."
@@ -52,6 +60,14 @@ class ReplayBuffer(ZarrRecording):
         parts = Parts(self, self._ends[position + 1] - start)
         state_keys = first_present(_STATES, self._keys) if source.state is None else source.state
         action_keys = source.action or first_present([["data/action"]], self._keys)
+        if not action_keys and (action_keys := first_present(_UMI_ROBOTS, self._keys)):
+            parts.notes.append(
+                "There is no action, so it is the same row's pose and gripper width, as UMI's "
+                "trainer takes it before it makes them relative."
+            )
+        fps = self._films.add_cameras(parts, position) if self._films else None
+        if not self._films:
+            lose_companions(parts)
         vectors = [*state_keys, *action_keys]
         for key in self.store.described:
             if key in self._keys:
@@ -63,7 +79,7 @@ class ReplayBuffer(ZarrRecording):
             is_flags = is_one_each and outcome_named(name) is not None
             parts.add_attribute(name, value[position] if is_flags else value)
         self.add_the_rest_of_the_store(parts)
-        return parts.episode(state_keys=state_keys, action_keys=action_keys)
+        return parts.episode(fps=fps, state_keys=state_keys, action_keys=action_keys)
 
     def _add_outsider(self, parts: Parts, key: str, position: int, vectors: list[str]) -> None:
         rows = self._rows(key)
