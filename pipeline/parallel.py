@@ -73,7 +73,7 @@ def in_processes(work: Callable[[Item], Result], items: Sequence[Item], label: s
         return in_threads(work, items, label)
     import loky
 
-    pool = loky.ProcessPoolExecutor(workers, initializer=_end_with, initargs=(os.getpid(),))
+    pool = loky.ProcessPoolExecutor(workers, initializer=end_with, initargs=(os.getpid(),))
     with contextlib.ExitStack() as stack:
         stack.callback(pool.shutdown, kill_workers=True)
         futures = [pool.submit(work, item) for item in items]
@@ -83,7 +83,7 @@ def in_processes(work: Callable[[Item], Result], items: Sequence[Item], label: s
     return results
 
 
-def _end_with(parent: int) -> None:
+def end_with(parent: int) -> None:
     """A worker leaves Ctrl+C to its parent, and ends when that does, even by a kill."""
 
     def watch() -> None:

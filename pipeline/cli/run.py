@@ -10,6 +10,7 @@ from typing import Any
 from pipeline.api.running import attempt_run, dagster_home, definitions
 from pipeline.findings import counted
 from pipeline.report.text import printable, report_text
+from pipeline.review.address import start_beside
 from pipeline.settings import find_settings_file
 from pipeline.stages.opening import open_project
 from pipeline.stages.tidy import prune_cache
@@ -69,9 +70,11 @@ def start_ui(config: Path | None, port: int) -> int:
     os.environ.update(DAGSTER_HOME=str(home), ROBOMILL_CONFIG=str(path))
     workspace = project.workspace.state / "dagster/workspace.yaml"
     save_if_changed(workspace, _WORKSPACE)
-    print(f"The UI starts at http://127.0.0.1:{port}. Stop it with Ctrl+C.", flush=True)
     # Dagster imports from the current folder, where a pipeline.py would hide the package.
     os.chdir(project.workspace.state)
+    os.environ["ROBOMILL_REVIEW_URL"] = review = start_beside(path, port)
+    print(f"The UI starts at http://127.0.0.1:{port}. Stop it with Ctrl+C.")
+    print(f"The review page is at {review}.", flush=True)
     command = ["-m", "dagster", "dev", "-w", str(workspace), "-h", "127.0.0.1", "-p", str(port)]
     os.execv(sys.executable, [sys.executable, "-W", "ignore", *command])
 
