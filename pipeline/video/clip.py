@@ -99,10 +99,10 @@ def _is_seekable(index: VideoIndex, run: slice) -> bool:
     if not (keys[0] and stream.restarts[run.start]) or stream.malformed[run].any():
         return False
     # In an open GOP, frames that follow a key frame in the file show before it. FFmpeg seeks
-    # past them, but LeRobot's margin covers one, and its own HEVC has that many.
+    # past them. LeRobot's own depth video has one, which the margin of its depth reader covers.
     shown_at = np.argsort(np.argsort(index.samples.pts[run], kind="stable"))
     leading = (shown_at - np.arange(len(keys)))[keys]
-    return bool(stream.entries[run][keys].all() and leading.max() <= (index.codec == "hevc"))
+    return bool(stream.entries[run][keys].all() and leading.max() <= index.is_12_bit_grey)
 
 
 @dataclass(frozen=True)

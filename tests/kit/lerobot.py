@@ -19,7 +19,7 @@ CODECS = {
     "h264_fine": ("libx264", {"g": "2", "bf": "0", "crf": "12"}),
     "h264_b_frames": ("libx264", {"g": "250", "bf": "3", "x264-params": "scenecut=0:b-adapt=0"}),
     "av1": ("libsvtav1", {"g": "2", "preset": "8", "crf": "15"}),
-    "hevc": ("libx265", {"g": "2", "x265-params": "log-level=none:pools=none"}),
+    "hevc": ("libx265", {"g": "2", "x265-params": "log-level=none:pools=none:open-gop=0"}),
 }
 
 

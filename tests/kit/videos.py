@@ -21,6 +21,7 @@ CODINGS = {
     "h264_refresh": ("libx264", {"g": "5", "bf": "0", "x264-params": f"{_X264}:intra-refresh=1"}),
     "hevc": ("libx265", {"g": "2", "x265-params": _X265}),
     "hevc_closed": ("libx265", {"g": "4", "x265-params": f"{_X265}:open-gop=0:sao=0"}),
+    "hevc_short": ("libx265", {"g": "2", "x265-params": f"{_X265}:open-gop=0"}),
     "hevc_open_gop": ("libx265", {"g": "8", "x265-params": f"{_X265}:bframes=4"}),
     "av1": ("libsvtav1", {"g": "2", "preset": "8"}),
     "av1_long": ("libsvtav1", {"g": "8", "preset": "8", "svtav1-params": "enable-cdef=0"}),
@@ -186,12 +187,21 @@ def shown(path, turn=UPRIGHT):
     return [time for time, _ in frames], [picture for _, picture in frames]
 
 
-def seek_and_show(container, time):
-    """Get one picture as LeRobot does, which heeds no tags, from a decoder that is kept."""
+def seek(container, time, margin):
+    """Get one frame as LeRobot does, from a decoder that is kept.
+
+    Its PyAV reader seeks a tick early, and its default reader has no such margin.
+    """
     stream = container.streams.video[0]
-    container.seek(round(time / stream.time_base) - 1, stream=stream)
+    container.seek(round(time / stream.time_base) - margin, stream=stream)
     frame = next(frame for frame in container.decode(stream) if frame.time > time - 1e-4)
     assert abs(frame.time - time) < 1e-4
+    return frame
+
+
+def seek_and_show(container, time, margin):
+    """LeRobot heeds no colour tags."""
+    frame = seek(container, time, margin)
     frame.colorspace, frame.color_range = 2, 1 + frame.format.name.startswith("yuvj")
     return _rgb(frame)
 

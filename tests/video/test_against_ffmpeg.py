@@ -130,7 +130,8 @@ def test_the_merge_shows_the_sources_played_through_and_after_any_seek(sources, 
             assert_alike([picture], [expected], note)
         with contextlib.closing(av.open(str(video_file(merged, file)))) as container:
             for time, expected, note in random.Random(0).sample(frames, len(frames)):
-                assert_alike([seek_and_show(container, time)], [expected], note)
+                for margin in (0, 1):
+                    assert_alike([seek_and_show(container, time, margin)], [expected], note)
 
 
 def test_every_window_shows_its_source(sources, tmp_path):

@@ -12,8 +12,7 @@ from pipeline.video.decode import FrameReader, clip_pictures
 from pipeline.video.encode import encode_pictures
 from pipeline.video.index import read_index
 from pipeline.video.join import BYTES_PER_FILE, BYTES_PER_FRAME, join_clips
-from tests.kit import lerobot, marks
-from tests.kit.lerobot import write_video
+from tests.kit import marks
 from tests.kit.videos import (
     CODINGS,
     COLOURS,
@@ -21,13 +20,14 @@ from tests.kit.videos import (
     UPRIGHT,
     Part,
     assert_alike,
+    seek,
     set_matrix,
     shown,
     write_parts,
 )
 
 PICTURES = marks.pictures(1, 12)
-OPEN_ENDED = {"h264_open_gop", "h264_refresh", "hevc_open_gop", "mpeg4_b_frames"}
+OPEN_ENDED = {"h264_open_gop", "h264_refresh", "hevc", "hevc_open_gop", "mpeg4_b_frames"}
 
 
 @pytest.mark.parametrize("coding", CODINGS)
@@ -44,7 +44,8 @@ def test_a_clip_is_copied_unless_its_key_frames_need_other_frames(tmp_path, codi
 
 
 @pytest.mark.parametrize(
-    ("usual", "other"), [("h264", "h264_baseline"), ("hevc", "hevc_closed"), ("av1", "av1_long")]
+    ("usual", "other"),
+    [("h264", "h264_baseline"), ("hevc_closed", "hevc_short"), ("av1", "av1_long")],
 )
 def test_headers_in_packets_stay_with_their_clip(tmp_path, usual, other):
     parts = [Part(usual), Part(other), Part(other, headers="never"), Part(usual)]
@@ -98,6 +99,40 @@ def test_a_clip_without_a_key_frame_is_sampled(tmp_path):
     assert np.ravel(mean) == pytest.approx(PICTURES[2].mean(axis=(0, 1)) / 255, abs=0.02)
 
 
+def _record_hevc(path, pixel_format):
+    """LeRobot's HEVC has a frame before each key frame that follows it in the file."""
+    with av.open(str(path), "w") as container:
+        options = {"g": "2", "x265-params": "log-level=none:pools=none:b-adapt=0:scenecut=0"}
+        stream = container.add_stream("libx265", 30, options)
+        (stream.height, stream.width), stream.pix_fmt = marks.SIZE, pixel_format
+        for picture in PICTURES:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
+        container.mux(stream.encode(None))
+    assert (np.diff(read_index(path).packets) < 0).any()
+    return Clip(path, 0, len(PICTURES))
+
+
+def test_recorded_hevc_is_copied_only_as_depth_which_is_read_with_a_margin(tmp_path):
+    assert not can_copy(_record_hevc(tmp_path / "colour.mp4", "yuv420p"))
+    depth = _record_hevc(tmp_path / "depth.mp4", "gray12le")
+    assert can_copy(depth)
+    join_clips([depth, depth], tmp_path / "joined.mp4", 30)
+    with av.open(str(tmp_path / "joined.mp4")) as container:
+        for at, codes in enumerate([*clip_pictures(depth)] * 2):
+            assert np.array_equal(seek(container, at / 30, margin=1).to_ndarray(), codes)
+
+
+def _record(path, pictures, fps, codec):
+    """Encode an episode as LeRobot does, with FFmpeg's own time scale and B-frames."""
+    with av.open(str(path), "w") as container:
+        encoder = {"h264": "libx264", "av1": "libsvtav1"}[codec]
+        stream = container.add_stream(encoder, fps, {"g": "2", "crf": "15"})
+        stream.height, stream.width = marks.SIZE
+        for picture in pictures:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
+        container.mux(stream.encode(None))
+
+
 def _append(paths, target):
     """Join files as LeRobot's merge does: FFmpeg's concat demuxer, and packets as they come."""
     listing = target.with_suffix(".ffconcat")
@@ -115,13 +150,12 @@ def _append(paths, target):
 @pytest.mark.parametrize("codec", ["h264", "av1"])
 @pytest.mark.parametrize("is_copied", [True, False])
 def test_ffmpeg_appends_our_file_and_a_recorded_one_in_either_order(
-    tmp_path, monkeypatch, fps, codec, is_copied
+    tmp_path, fps, codec, is_copied
 ):
-    monkeypatch.setitem(lerobot.CODECS, "h264", ("libx264", {"g": "2"}))
     recorded, clip, ours = (tmp_path / f"{name}.mp4" for name in ("recorded", "clip", "ours"))
-    write_video(recorded, [marks.pictures(2, 7)], fps, codec)
+    _record(recorded, marks.pictures(2, 7), fps, codec)
     if is_copied:
-        write_video(clip, [PICTURES], fps, codec)
+        _record(clip, PICTURES, fps, codec)
     else:
         encode_pictures(PICTURES, clip, fps, Video(codec=codec))
     join_clips([Clip(clip, 0, 12)], ours, fps)
