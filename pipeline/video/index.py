@@ -165,7 +165,8 @@ def _sample_entry(descriptions: bytes) -> bytes:
         seen = " and ".join(entry[0].decode("latin-1") for entry in entries)
         remedy = "Convert it to one stream of H.264, HEVC, AV1, VP9 or MPEG-4."
         raise Unreadable("unknown-codec", f"The video is coded as {seen}.", remedy)
-    if len(payload) < _ENTRY_FIELDS:
+    # FFmpeg would report a size that overruns the table as a lack of memory.
+    if len(payload) < max(_ENTRY_FIELDS, int.from_bytes(descriptions[8:12]) - 8):
         raise ValueError("the description of its pictures is cut short")
     # The bit rate describes one file, and no decoder reads it.
     kept = [box(*child) for child in children(payload[_ENTRY_FIELDS:]) if child[0] != b"btrt"]

@@ -117,6 +117,8 @@ def _offsets(tables: Boxes, sizes: Ints) -> Ints:
     wide = b"co64" in tables
     chunks = _table(tables[b"co64" if wide else b"stco"], 1, ">u8" if wide else ">u4")[:, 0]
     runs = _table(tables[b"stsc"], 3)
+    if (runs[:, 2] != 1).any():
+        raise ValueError("some of its frames have no description")
     run_lengths = np.diff(runs[:, 0], append=len(chunks) + 1)
     per_chunk = _expand(np.column_stack([run_lengths, runs[:, 1]]), len(chunks))
     before = np.cumsum(sizes) - sizes

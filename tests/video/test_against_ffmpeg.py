@@ -134,6 +134,7 @@ def test_the_merge_shows_the_sources_played_through_and_after_any_seek(sources, 
                     assert_alike([seek_and_show(container, time, margin)], [expected], note)
 
 
+@pytest.mark.slow
 def test_every_window_shows_its_source(sources, tmp_path):
     everything = {"all": {"path": str(sources[0].root.parent / "s*"), "embodiment": "arm"}}
     materialized(write_settings(tmp_path, everything))

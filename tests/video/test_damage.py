@@ -14,6 +14,7 @@ from pipeline.findings import Unreadable
 from pipeline.video.clip import Clip, can_copy
 from pipeline.video.decode import FrameReader, clip_pictures
 from pipeline.video.index import read_index
+from pipeline.video.join import join_clips
 from tests.kit import marks
 from tests.kit.lerobot import video_file
 from tests.kit.videos import UPRIGHT, Part, assert_alike, dataset_around, shown, write_parts
@@ -25,6 +26,7 @@ def _turn(path):
     with av.open(str(path)) as container:
         matrix = next(container.decode(video=0)).side_data.get("DISPLAYMATRIX")
         a, b, _, c, d, *_ = memoryview(bytes(matrix or 36)).cast("i")
+    c = c if b else 0  # FFmpeg takes its angle from a and b, and ignores a shear.
     scales = (max(abs(a), abs(c)), max(abs(b), abs(d))) * 2
     if not all(scales):
         return UPRIGHT
@@ -57,6 +59,41 @@ def test_damage_in_the_index_gives_a_finding_or_the_right_pictures(tmp_path, cli
             # These two are what an exception of ours, or a wrong copy, would be reported as.
             assert not errors & {"unreadable", "merge-mismatch"}, (seed, done)
     assert codes == {0, 1}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("coding", ["h264_b_frames", "av1"])
+def test_no_byte_of_the_index_can_crash_the_reader_or_change_a_picture(tmp_path, coding):
+    whole = write_parts(tmp_path / "whole.mp4", [Part(coding, COUNT)]).read_bytes()
+    outcomes = set()
+    for at in range(whole.rindex(b"moov"), whole.rindex(b"udta")):
+        clip = Clip(tmp_path / f"{at}.mp4", 0, COUNT)
+        clip.path.write_bytes(whole[:at] + bytes([whole[at] ^ 4]) + whole[at + 1 :])
+        try:
+            index = read_index(clip.path)
+            if index.picture_size != marks.SIZE or not index.is_whole(0, COUNT):
+                continue  # These are `video-size` and `video-truncated` in a dataset.
+            is_copied, pictures = can_copy(clip), list(clip_pictures(clip))
+        except Unreadable:
+            outcomes.add("refused")
+            continue
+        expected = shown(clip.path, _turn(clip.path))[1][:COUNT]
+        assert_alike(pictures, expected, at)
+        if is_copied:
+            outcomes.add("copied")
+            join_clips([clip], tmp_path / "joined.mp4", 30)
+            assert_alike(shown(tmp_path / "joined.mp4")[1], expected, at)
+    assert outcomes == {"refused", "copied"}
+
+
+@pytest.mark.parametrize(("table", "at"), [(b"stsd", 13), (b"stsc", 23)])
+def test_a_damaged_description_is_the_fault_of_the_data(tmp_path, check, table, at):
+    video = write_parts(tmp_path / "a.mp4", [Part(count=COUNT)])
+    data = bytearray(video.read_bytes())
+    data[data.rindex(table) + at] = 4
+    video.write_bytes(data)
+    source = dataset_around(tmp_path / "a", video, [COUNT])
+    assert {code for code, _ in check(source)} == {"video-unreadable"}
 
 
 def test_b_frames_whose_order_the_index_lacks_are_refused(tmp_path):
