@@ -88,11 +88,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_for(condition, what, seconds=240):
+def wait_for(condition, what, seconds=240, step=0.5):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.5)
+        time.sleep(step)
     return value
 
 

@@ -1,0 +1,134 @@
+import errno
+import os
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+
+from pipeline.export.lerobot import rows as row_writer
+from pipeline.ingest import clips, episode
+from pipeline.sources.hdf5.robomimic import RobomimicRecording
+from tests.kit import marks
+from tests.kit.formats import write_aloha, write_robomimic
+from tests.kit.oracle import assert_sound, rows_of, snapshot
+from tests.kit.running import materialize, materialized, write_settings
+
+
+@pytest.fixture
+def settings(tmp_path):
+    (tmp_path / "lab").mkdir()
+    write_robomimic(tmp_path / "lab/a.hdf5")
+    return write_settings(tmp_path / "lab", {"a": "a.hdf5"}, on_invalid="quarantine")
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """The files that were encoded since the list was last cleared."""
+    targets, real = [], clips.encode_pictures
+
+    def encode(pictures, target, *more):
+        targets.append(target)
+        real(pictures, target, *more)
+
+    monkeypatch.setattr(clips, "encode_pictures", encode)
+    return targets
+
+
+def _change_one_float(cache):
+    value = marks.actions(1, 9).astype(float)[4, 1]
+    (file,) = (f for f in cache.rglob("*.arrow") if value.tobytes() in f.read_bytes())
+    file.write_bytes(file.read_bytes().replace(value.tobytes(), np.float64(0.125).tobytes()))
+
+
+def _flip_a_packet(cache):
+    file = next(cache.rglob("*.mp4"))
+    data = bytearray(file.read_bytes())
+    data[data.index(b"mdat") + 900] ^= 0xFF
+    file.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        _change_one_float,
+        _flip_a_packet,
+        lambda cache: next(cache.rglob("*.arrow")).unlink(),
+        lambda cache: next(cache.rglob("recording.json")).write_text("{"),
+    ],
+)
+def test_a_damaged_shard_is_built_again(settings, damage):
+    output = settings.parent / "build"
+    materialized(settings)
+    before = snapshot(output / "merged")
+    damage(output / ".robomill/cache")
+    shutil.rmtree(output / "merged")
+    materialized(settings)
+    assert snapshot(output / "merged") == before
+
+
+def test_a_shard_that_changes_after_the_verdict_fails_the_merge(settings, monkeypatch):
+    output, real = settings.parent / "build", row_writer.read_episodes
+
+    def damage_then_read(episodes):
+        _change_one_float(output / ".robomill/cache")
+        return real(episodes)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(row_writer, "read_episodes", damage_then_read)
+        assert materialize(settings).failed_checks == {("merged/default", "valid_frame_indices")}
+    assert not (output / "merged").exists()
+    materialized(settings)
+    assert rows_of(output / "merged/default")["action"][4, 1] == marks.actions(1, 9)[4, 1]
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "error"),
+    [
+        (RobomimicRecording, "read", OSError(errno.EIO, "Input/output error")),
+        (RobomimicRecording, "read", MemoryError()),
+        (clips, "encode_pictures", OSError(errno.ENOSPC, "No space left on device")),
+        (episode, "conform", KeyError("a bug")),
+    ],
+)
+def test_a_fault_of_the_machine_or_ours_fails_the_step_and_is_forgotten(
+    settings, monkeypatch, owner, name, error
+):
+    real, calls = getattr(owner, name), iter([True, False])
+
+    def fail_once(*arguments):
+        if not next(calls, True):
+            raise error
+        return real(*arguments)
+
+    monkeypatch.setattr(owner, name, fail_once)
+    run = materialize(settings)
+    assert (run.success, run.assets, "Copy it again" in run.failures) == (False, {}, False)
+    materialized(settings)
+    assert assert_sound(settings.parent / "build/merged/default") == [1, 2, 3]
+
+
+def test_only_other_pictures_are_encoded_again(settings, encoded, check):
+    assert (check(settings.parent / "a.hdf5"), encoded) == (set(), [])
+    version = materialized(settings).assets["manifest"]["version"]
+    assert len(encoded) == 3
+    moved = settings.parent.rename(settings.parent.with_name("moved"))
+    os.link(moved / "a.hdf5", moved / "backup")
+    (moved / "a.hdf5").touch()
+    run = materialized(moved / settings.name)
+    assert run.assets["manifest"]["version"] == version
+    assert all(run.assets[key]["up_to_date"] for key in ("source/a", "merged/default", "splits"))
+    materialized(write_settings(moved, {"a": {"path": "a.hdf5", "task": "lift"}}))
+    assert len(encoded) == 3
+    materialized(write_settings(moved, {"a": "a.hdf5"}, video={"crf": 30}))
+    assert len(encoded) == 6
+
+
+def test_a_picture_that_cannot_be_read_fails_the_verdict_itself(tmp_path):
+    for take in (1, 2):
+        path = write_aloha(tmp_path / f"in/episode_{take}.hdf5", take, jpeg=True)
+    with h5py.File(path, "r+") as file:
+        file["observations/images/top"][5] = 7
+    run = materialize(write_settings(tmp_path, {"a": {"path": "in", "fps": 50}}))
+    assert ("validation_report", "passed") in run.failed_checks
+    assert set(run.assets) == {"source/a", "catalog", "validation_report"}

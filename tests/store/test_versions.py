@@ -1,0 +1,140 @@
+import gc
+import json
+import os
+import pickle
+import shutil
+
+import pytest
+
+from pipeline.store import swap
+from robomill import NotTrainingData, WindowDataset
+from tests.kit import marks
+from tests.kit.lerobot import FRONT, edit_info, write_lerobot
+from tests.kit.oracle import assert_sound, episodes_of, read_json, snapshot
+from tests.kit.running import materialize, materialized, write_settings
+
+
+def _settings(folder, **more):
+    given = {"valid_datasets": {"default": {"fraction": 0.3}}, "videos": False} | more
+    return write_settings(folder, {"lab": "in/*"}, **given)
+
+
+def _record(folder, name, take, lengths=(6, 7)):
+    return write_lerobot(folder / "in" / name, lengths, take, cameras=[FRONT])
+
+
+def _run(folder, **more):
+    return materialized(_settings(folder, **more)).assets["manifest"]["version"]
+
+
+@pytest.fixture
+def versions(cli, tmp_path):
+    def listed():
+        done = cli("versions", "--json", "-c", tmp_path / "robomill.yaml")
+        ids = [version["id"] for version in json.loads(done.out)]
+        assert sorted(ids) == sorted(os.listdir(tmp_path / "build/versions"))
+        return ids
+
+    return listed
+
+
+def test_each_change_leaves_a_version_that_shares_files_and_never_changes(tmp_path, versions):
+    output = tmp_path / "build"
+    _record(tmp_path, "a", 1)
+    first = _run(tmp_path)
+    kept = snapshot(output / "versions" / first)
+    assert kept == {k: v for k, v in snapshot(output).items() if not k.startswith("versions")}
+    assert _run(tmp_path) == first
+    _record(tmp_path, "b", 3)
+    second = _run(tmp_path)
+    assert versions() == [first, second]
+    assert snapshot(output / "versions" / first) == kept
+    old = output / "versions" / first / "merged/default"
+    files = [*old.glob("data/*/*"), *old.glob("videos/*/*/*")]
+    assert len(files) == 2
+    assert all(f.samefile(output / "merged/default" / f.relative_to(old)) for f in files)
+    assert assert_sound(output / "merged/default") == [1, 2, 3, 4]
+
+
+def test_pruning_spares_named_versions_and_those_with_a_reader(tmp_path, versions, cli):
+    _record(tmp_path, "a", 1, [6] * 4)
+    named = _run(tmp_path, keep_versions=1)
+    config = ("-c", tmp_path / "robomill.yaml")
+    assert cli("versions", "keep", named[:6], "paper", *config).code == 0
+    assert cli("versions", "keep", "nothing", "other", *config).code == 2
+    read = _run(tmp_path, keep_versions=1, seed=1)
+    path = tmp_path / "build/training/train/default"
+    takes, in_worker = assert_sound(path), pickle.loads(pickle.dumps(WindowDataset(path)))
+    shutil.rmtree(tmp_path / "in/a")
+    _record(tmp_path, "b", 7)
+    newest = _run(tmp_path, keep_versions=1)
+    assert versions() == [named, read, newest]
+    shown = [marks.read_picture(item[FRONT][-1]) for item in in_worker]
+    assert shown == [(take, frame) for take in takes for frame in range(6)]
+    del in_worker
+    gc.collect()
+    assert cli("versions", "release", "paper", *config).code == 0
+    assert [_run(tmp_path, keep_versions=1)] == versions()
+
+
+def test_a_reader_of_an_unfinished_run_is_told_when_its_folder_is_gone(tmp_path):
+    _record(tmp_path, "a", 1)
+    steps = ("source/lab", "validation_report", "merged/default", "splits", "norm_stats/default")
+    materialized(_settings(tmp_path), *steps)
+    dataset = WindowDataset(tmp_path / "build/training/train/default")
+    _record(tmp_path, "b", 3)
+    _run(tmp_path)
+    with pytest.raises(NotTrainingData, match="no version keeps it"):
+        dataset[0]
+
+
+def test_diff_names_episodes_settings_and_stats(tmp_path, cli):
+    def ids(folder):
+        return [episode["episode_id"] for episode in episodes_of(tmp_path / "build" / folder)]
+
+    _record(tmp_path, "a", 1, [6] * 6), _record(tmp_path, "b", 11), _record(tmp_path, "c", 21)
+    old, before, trained = _run(tmp_path), ids("merged/default"), ids("training/train/default")
+    shutil.rmtree(tmp_path / "in/b"), shutil.rmtree(tmp_path / "in/c")
+    write_lerobot(tmp_path / "in/c", (6, 7), 21, cameras=[FRONT], tasks=["pick", "wipe"])
+    _record(tmp_path, "d", 31)
+    new, after = _run(tmp_path, seed=4), ids("merged/default")
+    moved = set(trained) ^ set(ids("training/train/default"))
+    config = ("-c", tmp_path / "robomill.yaml")
+    diff = json.loads(cli("diff", old, new, "--json", *config).out)
+    assert (diff["added"], diff["removed"], diff["changed"]) == (after[8:], before[6:8], before[9:])
+    assert set(diff["moved"]) == moved & set(before) & set(after) != set()
+    assert diff["settings"] == {"seed": {"old": 0, "new": 4}}
+    stats = read_json(tmp_path / "build/stats/default/stats.json")
+    assert diff["stats"]["default.action.mean"]["new"] == stats["action"]["mean"]
+    assert "setting seed: 0 -> 4" in cli("diff", old, new, *config).out
+
+
+def test_a_manifest_builds_its_version_again_or_names_the_source(tmp_path):
+    _record(tmp_path / "here", "a", 1)
+    first = _run(tmp_path / "here", windows={"horizon": 4}, keep_versions=1)
+    expected = snapshot(tmp_path / "here/build/versions" / first / "training")
+    _record(tmp_path / "here", "b", 3)
+    second = _run(tmp_path / "here", seed=2)
+    project = (tmp_path / "here").rename(tmp_path / "moved")
+    manifest = project / "build/versions" / first / "manifest.json"
+    shutil.rmtree(project / "build/.robomill/cache")
+    assert materialized(manifest).assets["manifest"]["version"] == first
+    assert snapshot(project / "build/training") == expected
+    assert (project / "build/versions" / second).is_dir()
+    edit_info(project / "in/a", lambda info: info.update(robot_type="other"))
+    assert "source lab is not what" in materialize(manifest).failures
+    assert "recording a has changed" in materialize(manifest).failures
+
+
+def test_a_version_is_on_the_disk_before_it_is_the_newest(tmp_path, monkeypatch):
+    _record(tmp_path, "a", 1)
+    synced, real = set(), swap.sync
+
+    def sync(path):
+        if not (tmp_path / "build/manifest.json").exists():
+            synced.add(path.stat().st_ino)
+        real(path)
+
+    monkeypatch.setattr(swap, "sync", sync)
+    version = tmp_path / "build/versions" / _run(tmp_path)
+    assert {path.stat().st_ino for path in (version.parent, *version.rglob("*"))} <= synced
