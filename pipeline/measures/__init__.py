@@ -1,0 +1,1 @@
+"""Per-episode measures, and the warnings that come from comparing a source's episodes."""

@@ -1,0 +1,123 @@
+"""A state or action as a continuous motion, with the figures that every measure starts from."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+TINY = 1e-30
+# Sizes windows where a recording states no rate. No figure in seconds is derived from it.
+_USUAL_FPS = 30
+_FULL_TURNS = (2 * math.pi, 360.0, 4096.0)  # Radians, degrees, and a 12-bit encoder's ticks.
+_LARGEST_VALUE = 1e18  # Its square still fits a float32.
+
+
+@dataclass(frozen=True)
+class Motion:
+    """Arrays have one row, or one value, per dimension."""
+
+    values: Floats
+    steps: Floats
+    sizes: Floats  # Of the steps.
+    low: Floats
+    high: Floats
+    span: Floats
+    largest: Floats  # The largest step.
+    path: Floats  # The sum of all steps' sizes.
+    # True for a dimension that only ever snaps between two levels, such as a gripper.
+    switches: NDArray[np.bool_]
+    # Frees steps of their units, and makes little of a dimension that only trembles.
+    weights: Floats
+
+    def part(self, dimensions: slice) -> "Motion":
+        return Motion(*[figure[dimensions] for figure in vars(self).values()])
+
+    def speed(self) -> Floats:
+        return self.weights @ self.sizes
+
+
+def frames_in(seconds: float, fps: float | None, least: int = 1) -> int:
+    return max(least, round(seconds * (fps or _USUAL_FPS)))
+
+
+def motion_of(*columns: NDArray[Any]) -> Motion:
+    """Join columns of (frames, dimensions), with two frames or more."""
+    values = np.empty((sum(column.shape[1] for column in columns), len(columns[0])))
+    np.concatenate([column.T for column in columns], out=values)
+    if not np.vdot(values, values) < _LARGEST_VALUE**2:
+        values = np.nan_to_num(values).clip(-_LARGEST_VALUE, _LARGEST_VALUE)
+    motion = _described(values)
+    # A wrap or a flip crosses most of a dimension's span, and a distance of 1 at the least.
+    leaps = motion.largest > 0.45 * np.maximum(motion.span, 2)
+    if leaps.any() and _make_continuous(motion, np.flatnonzero(leaps).tolist()):
+        return _described(values)
+    return motion
+
+
+def _described(values: Floats) -> Motion:
+    steps = values[:, 1:] - values[:, :-1]
+    sizes = np.abs(steps)
+    low, high, largest, path = values.min(1), values.max(1), sizes.max(1), sizes.sum(1)
+    span = high - low
+    switches = largest > 0.9 * span
+    if switches.any():
+        switches &= np.vecdot(steps, steps) > 0.95 * largest * path
+    weights = span / (path * path + TINY) * ~switches
+    return Motion(values, steps, sizes, low, high, span, largest, path, switches, weights)
+
+
+def _make_continuous(motion: Motion, leaping: list[int]) -> bool:
+    """Undo wraps and sign flips in `motion.values`, and tell whether there were any."""
+    changed: set[int] = set()
+    for dimension in leaping:
+        if dimension not in changed:
+            changed.update(_unflip(motion, dimension) or _unwrap(motion, dimension))
+    return bool(changed)
+
+
+def _unwrap(motion: Motion, dimension: int) -> range:
+    steps = motion.steps[dimension]
+    for turn in _FULL_TURNS:
+        if 0.8 * turn < motion.largest[dimension] <= motion.span[dimension] < 1.001 * turn:
+            wraps = np.sign(steps) * (motion.sizes[dimension] > 0.8 * turn)
+            motion.values[dimension, 1:] -= turn * np.cumsum(wraps)
+            return range(dimension, dimension + 1)
+    return range(0)
+
+
+def _unflip(motion: Motion, dimension: int) -> range:
+    """A unit quaternion and its negative are one rotation, as are opposite half turns."""
+    # An Euler angle that wraps looks like a half turn too, but its neighbours do not follow.
+    best_gain, best, best_flips = 0.0, range(0), np.zeros(0, bool)
+    for group, flips in _flipping_groups(motion, dimension):
+        others = motion.values[[at for at in group if at != dimension]]
+        before, after = others[:, :-1][:, flips], others[:, 1:][:, flips]
+        gain = (abs(after - before) - abs(after + before)).sum() + (len(group) == 4)
+        if gain > best_gain:
+            best_gain, best, best_flips = gain, group, flips
+    if best:
+        motion.values[best.start : best.stop, 1:] *= np.where(np.cumsum(best_flips) % 2, -1, 1)
+    return best
+
+
+def _flipping_groups(motion: Motion, dimension: int) -> Iterator[tuple[range, NDArray[np.bool_]]]:
+    """Yield the neighbourhoods that could be a rotation, with the steps at which they flip."""
+    frame = int(motion.sizes[dimension].argmax())
+    before, after = motion.values[:, frame : frame + 2].T.tolist()
+    for width, length, slack in ((4, 1.0, 0.01), (3, math.pi, 0.3)):
+        for first in range(max(0, dimension - width + 1), min(dimension, len(before) - width) + 1):
+            group = slice(first, first + width)
+            mirrored = [-value for value in after[group]]
+            if math.dist(before[group], mirrored) > 0.3 * length:
+                continue
+            values = motion.values[group]
+            lengths = np.linalg.norm(values, axis=0)
+            flips = (values[:, 1:] * values[:, :-1]).sum(axis=0) < -0.7 * length**2
+            checked = lengths if width == 4 else lengths[1:][flips]
+            if flips.any() and np.abs(checked - length).max() < slack:
+                yield range(first, first + width), flips
