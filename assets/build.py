@@ -26,7 +26,7 @@ def _assets(settings: Settings) -> list[dg.AssetsDefinition]:
     assets = [catalog_asset(settings), report_asset(settings), splits_asset(settings)]
     for name in settings.sources:
         ahead = [cluster.scans_asset(name)] if settings.cluster else []
-        assets += [*ahead, source_asset(name, [asset.key for asset in ahead])]
+        assets += [*ahead, source_asset(name, [asset.key for asset in ahead], settings.checks)]
     outputs = []
     for name in settings.embodiment_names:
         ahead = [cluster.encodes_asset(name)] if settings.cluster else []

@@ -15,6 +15,7 @@ from pipeline.findings import (
     errors_in,
 )
 from pipeline.report.document import reported
+from pipeline.user_code import label_of, name_of
 
 _CLAIMS = {
     TIMESTAMPS: "Rows and pictures follow each other at the stated rate.",
@@ -26,10 +27,18 @@ _COLUMNS = ("severity", "code", "source", "episode", "problem")
 _MOST_ROWS = 100
 
 
-def data_checks(key: dg.AssetKey, blocking: bool) -> list[dg.AssetCheckSpec]:
+def _claims(own_checks: Sequence[str]) -> dict[str, str]:
+    return _CLAIMS | {
+        name_of(own): f"{label_of(own)} holds for every episode." for own in own_checks
+    }
+
+
+def data_checks(
+    key: dg.AssetKey, blocking: bool, own_checks: Sequence[str] = ()
+) -> list[dg.AssetCheckSpec]:
     return [
         dg.AssetCheckSpec(name, asset=key, description=claim, blocking=blocking)
-        for name, claim in _CLAIMS.items()
+        for name, claim in _claims(own_checks).items()
     ]
 
 
@@ -53,10 +62,10 @@ def findings_table(findings: Sequence[Finding]) -> dict[str, Any]:
 
 
 def data_check_results(
-    findings: Sequence[Finding], unchecked: Sequence[Unchecked] = ()
+    findings: Sequence[Finding], unchecked: Sequence[Unchecked] = (), own_checks: Sequence[str] = ()
 ) -> list[dg.AssetCheckResult]:
     results = []
-    for name in _CLAIMS:
+    for name in _claims(own_checks):
         own = [finding for finding in findings if finding.kind.check == name]
         gaps = [item for item in unchecked if item.check in (name, "all")]
         metadata = findings_table(own)

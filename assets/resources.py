@@ -25,6 +25,7 @@ def graph_key(settings: Settings) -> str:
         {group: list(rules) for group, rules in settings.valid_datasets.items()},
         [settings.videos.enabled, bool(settings.frame_cache), list(settings.publish)],
         [settings.schedule, settings.sensor.interval_seconds, settings.cluster],
+        settings.checks,
     )
 
 

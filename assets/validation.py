@@ -19,11 +19,13 @@ from pipeline.stages.validate import validate, write_catalog
 _MOST_TASKS = 50
 
 
-def source_asset(name: str, deps: Sequence[dg.AssetKey]) -> dg.AssetsDefinition:
+def source_asset(
+    name: str, deps: Sequence[dg.AssetKey], checks: Sequence[str]
+) -> dg.AssetsDefinition:
     key = keys.source(name)
 
     # Its checks do not block: a failure must still reach the report.
-    @project_asset(key, deps, data_checks(key, blocking=False))
+    @project_asset(key, deps, data_checks(key, blocking=False, own_checks=checks))
     def source(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """Recordings, read and checked."""
         project = project_of(context)
@@ -44,7 +46,7 @@ def source_asset(name: str, deps: Sequence[dg.AssetKey]) -> dg.AssetsDefinition:
             | {k: v for k, v in figures.items() if v not in (None, {}, [])},
             data_version=dg.DataVersion(ingested.fingerprint),
             check_results=data_check_results(
-                findings, list(not_checked(ingested, project.settings.deep))
+                findings, list(not_checked(ingested, project.settings.deep)), checks
             ),
         )
 

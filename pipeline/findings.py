@@ -84,6 +84,14 @@ KINDS = {
     "duplicate-episode": Kind(INTEGRITY, "warning"),
     "constant-dimension": Kind(INTEGRITY, "warning"),
     "idle-ends": Kind(INTEGRITY, "warning"),
+    "action-noise": Kind(INTEGRITY, "warning"),
+    "state-jump": Kind(INTEGRITY, "warning"),
+    "state-frozen": Kind(INTEGRITY, "warning"),
+    "state-lag": Kind(INTEGRITY, "warning"),
+    "video-lag": Kind(INTEGRITY, "warning"),
+    "cameras-swapped": Kind(INTEGRITY, "warning"),
+    "rotation-invalid": Kind(INTEGRITY),
+    "rotation-inexact": Kind(INTEGRITY, "warning"),
     "scale-differs": Kind(INTEGRITY, "warning"),
     "joint-order-suspect": Kind(INTEGRITY, "warning"),
     "names-differ": Kind(INTEGRITY, "warning"),
@@ -97,6 +105,9 @@ KINDS = {
     "setting-needed": Kind(INTEGRITY, cause="settings"),
     "setting-wrong": Kind(INTEGRITY, cause="settings"),
 }
+
+# The code of the user's own check is one of these, a colon, and the function's name.
+_OF_USERS: dict[str, Severity] = {"check": "error", "warning": "warning"}
 
 # Remedies are written before the recording's path is known; the scan fills this in.
 REPAIR = "`robomill repair PATH -o DIR`"
@@ -116,7 +127,8 @@ class Finding:
 
     @property
     def kind(self) -> Kind:
-        return KINDS[self.code]
+        family, _, check = self.code.partition(":")
+        return Kind(check, _OF_USERS[family]) if check else KINDS[self.code]
 
     @property
     def is_error(self) -> bool:
@@ -136,6 +148,10 @@ class Unreadable(Exception):
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def user_code_of(check: str, is_warning: bool) -> str:
+    return f"{'warning' if is_warning else 'check'}:{check}"
 
 
 def errors_in(findings: Iterable[Finding]) -> list[Finding]:

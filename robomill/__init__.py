@@ -17,6 +17,7 @@ from pipeline.errors import (
     SettingsError,
     SourceChanged,
 )
+from pipeline.ingest.user_episode import EpisodeArrays, Problem
 from pipeline.report.document import Report, ReportedFinding
 from pipeline.stages.outcome import RunResult
 from pipeline.training import Normalizer, WindowDataset, validation_datasets
@@ -24,11 +25,13 @@ from pipeline.training import Normalizer, WindowDataset, validation_datasets
 __all__ = [
     "CatalogRow",
     "CheckFailed",
+    "EpisodeArrays",
     "GateClosed",
     "Merged",
     "Normalizer",
     "NotTrainingData",
     "OutputMismatch",
+    "Problem",
     "Report",
     "ReportedFinding",
     "RobomillError",

@@ -11,12 +11,14 @@ from pipeline.findings import Finding
 from pipeline.ingest.clips import unpack_sample
 from pipeline.ingest.records import EpisodeRecord
 from pipeline.ingest.shard import Part
+from pipeline.measures.assess import Measures
 from pipeline.sources.files import file_of
 from pipeline.stats.cameras import Histogram
 from pipeline.validation.layout import Layout
 from pipeline.video.clip import Clip
 
 Place = tuple[str | None, str | None, int | None]
+_UNMEASURED = Measures()
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +30,7 @@ class CatalogEpisode:
     part: Part
     layout: Layout | None  # None if it failed a check.
     part_notes: Sequence[str]
+    measures: Measures = _UNMEASURED
 
     @property
     def place(self) -> Place:

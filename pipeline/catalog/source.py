@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pipeline.catalog.episode import CatalogEpisode, place_of
+from pipeline.catalog.measured import measured
 from pipeline.digest import digest_of
 from pipeline.errors import RobomillError
 from pipeline.findings import REPAIR, Finding, listed
@@ -30,7 +31,7 @@ class IngestedRecording:
     shard: Shard
     info: RecordingInfo
     stored_range: Ranges
-    # Of its states and actions as recorded.
+    # Of its states and actions, after `transforms`.
     moments: dict[str, Moments] = field(default_factory=dict)
 
     @property
@@ -52,6 +53,7 @@ class IngestedSource:
     # For each name in the settings that fits nothing here, the finding that says so.
     unknown_names: dict[str, Finding] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    unmeasured: list[tuple[str, str]] = field(default_factory=list)  # Codes, and the reason.
     has_timestamps: bool = True
     fps: float | None = None
     was_current: bool = False
@@ -94,6 +96,8 @@ def gather_source(
     keys: set[str] = set()
     for ordinal, shard in enumerate(shards):
         keys |= _gather(source, shard, ordinal)
+    source.episodes, findings, source.unmeasured = measured(name, source.episodes)
+    source.findings += findings
     source.unknown_names = dict(_unknown_keys(source, keys))
     return source
 

@@ -33,6 +33,11 @@ class CatalogRow:
     status: Status
     side: str | None
     codes: list[str]
+    idle_share: float | None
+    smoothness: float | None
+    outlier: float | None
+    state_lag: int | None
+    video_lag: int | None
     episode_hash: str | None
     checksum: str | None
 
@@ -42,6 +47,8 @@ _TYPES = {
     "frames": pa.int64(),
     "seconds": pa.float64(),
     "success": pa.bool_(),
+    **dict.fromkeys(("idle_share", "smoothness", "outlier"), pa.float64()),
+    **dict.fromkeys(("state_lag", "video_lag"), pa.int64()),
     "codes": pa.list_(pa.string()),
 }
 SCHEMA = pa.schema([(name, _TYPES.get(name, pa.string())) for name in CatalogRow.__annotations__])
@@ -73,6 +80,11 @@ def catalog_rows(verdict: Verdict, settings: Settings) -> Iterator[CatalogRow]:
                 verdict.left_out.get(episode.place, "kept"),
                 sides.get(episode.place),
                 list(codes.get(episode.place, ())),
+                episode.measures.idle_share,
+                episode.measures.smoothness,
+                episode.measures.outlier,
+                episode.measures.state_lag,
+                episode.measures.video_lag,
                 record.hash or None,
                 digest_of(content) if record.checksum else None,
             )

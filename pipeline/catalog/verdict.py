@@ -200,10 +200,12 @@ def not_checked(source: IngestedSource, deep: bool) -> Iterator[Unchecked]:
         why = "`retime` is set" if source.settings.retime else "The format stores no timestamps"
         yield Unchecked(name, TIMESTAMPS, f"{why}; times are derived from frame numbers.")
     if source.episodes and source.moments_of("action") is None:
-        yield Unchecked(name, ACTION_BOUNDS, "No action was found.")
+        why = "came through `transforms`" if source.settings.transforms else "was found"
+        yield Unchecked(name, ACTION_BOUNDS, f"No action {why}.")
     if not deep and any(e.record.spans or (e.layout and e.layout.cameras) for e in source.episodes):
         reason = (
             "Only a few pictures of each episode were looked at. `deep: true` finds all that are "
-            "undecodable, black or frozen."
+            "undecodable, black or frozen, and video that is late or from another camera."
         )
         yield Unchecked(name, "pictures", reason)
+    yield from (Unchecked(name, codes, reason) for codes, reason in source.unmeasured)

@@ -54,17 +54,17 @@ def conform(episode: Episode, source: Source, embodiment: Embodiment, video: Vid
 def trim(episode: Episode, start: int, stop: int) -> Episode:
     """Keep rows and pictures `start:stop`, or a few more if that avoids re-encoding."""
     for first in range(start, max(-1, start - _KEY_FRAME_REACH - 1), -1):
-        cut = _take(episode, np.arange(first, stop))
+        cut = take(episode, np.arange(first, stop))
         if all(can_copy(c.clip) for c in cut.cameras.values() if isinstance(c, Packets)):
             return cut
-    return _take(episode, np.arange(start, stop))
+    return take(episode, np.arange(start, stop))
 
 
 def _as_frames(camera: Camera) -> Frames:
     return camera if isinstance(camera, Frames) else Frames(camera.read, camera.size, camera.depth)
 
 
-def _take(episode: Episode, picks: NDArray[np.int64]) -> Episode:
+def take(episode: Episode, picks: NDArray[np.int64]) -> Episode:
     cameras: dict[str, Camera] = {}
     for name, camera in episode.cameras.items():
         if isinstance(camera, Packets) and (np.diff(picks) == 1).all():
@@ -99,7 +99,7 @@ def _resample(episode: Episode, fps: float | None, notes: list[str]) -> Episode:
         f"Resampled from {episode.fps:g} to {fps:g} fps by {how} rows and pictures. "
         f"Actions that are steps rather than targets are not adjusted.{again}"
     )
-    return replace(_take(episode, resampled_rows(len(episode.rows), episode.fps, fps)), fps=fps)
+    return replace(take(episode, resampled_rows(len(episode.rows), episode.fps, fps)), fps=fps)
 
 
 def oriented(name: str, camera: Camera, source: Source, notes: list[str]) -> Camera:

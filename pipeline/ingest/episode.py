@@ -7,6 +7,10 @@ from pipeline.findings import Finding, Unreadable, errors_in, listed
 from pipeline.ingest.conform import conform, trim
 from pipeline.ingest.identity import episode_id, hash_episode
 from pipeline.ingest.recipe import Recipe
+from pipeline.ingest.steps import transformed
+from pipeline.ingest.user_steps import run_check
+from pipeline.measures.signals import Signals, take_signals
+from pipeline.measures.watch import Watched, watch_cameras
 from pipeline.settings.schema import Source
 from pipeline.sources.columns import distinct_texts, is_numeric
 from pipeline.sources.episode import (
@@ -23,7 +27,7 @@ from pipeline.sources.episode import (
 from pipeline.sources.faults import as_findings, reading
 from pipeline.sources.selection import is_dropped, select
 from pipeline.validation.pictures import picture_faults
-from pipeline.validation.rows import moving_stretch, row_faults
+from pipeline.validation.rows import moving_stretch, numbering_faults, value_faults
 from pipeline.video.decode import Picture
 
 
@@ -34,6 +38,9 @@ class CheckedEpisode:
     has_timestamps: bool = True
     recorded: Episode | None = None  # With its keys chosen. None if it could not be read.
     id: str | None = None
+    watched: Watched | None = None  # What `deep` saw of the recorded pictures.
+    transformed: Episode | None = None  # Also without its timestamps and frame numbers.
+    signals: Signals | None = None
     ready: Episode | None = None  # None if the episode failed a check.
     hash: str = ""
     first_row: int = 0  # Of those recorded, the first that `ready` has.
@@ -43,8 +50,11 @@ def check_episode(recording: Recording, position: int, recipe: Recipe) -> Checke
     result = CheckedEpisode()
     with as_findings(result.findings):
         _read(recording, position, recipe, result)
-        if result.recorded and not errors_in(result.findings):
-            _prepare(result.recorded, recipe, result)
+        # Transforms are not given an episode that is known to be damaged.
+        if result.recorded and not (recipe.source.transforms and errors_in(result.findings)):
+            _transform(result.recorded, recipe, result)
+        if result.transformed and not errors_in(result.findings):
+            _prepare(result.transformed, recipe, result)
     return result
 
 
@@ -65,22 +75,39 @@ def _read(recording: Recording, position: int, recipe: Recipe, result: CheckedEp
     result.keys |= set(episode.rows.column_names)
     if ACTION in episode.rows.column_names and is_numeric(episode.rows[ACTION].type):
         result.id = episode_id(episode.rows)
-    source = recipe.source.with_range(episode.built_range)
-    findings += [replace(fault, file=raw.file) for fault in row_faults(episode, source)]
+    findings += [replace(f, file=raw.file) for f in numbering_faults(episode, recipe.source)]
     if recipe.deep:
         faulty = [raw.cameras.get(finding.feature or "") for finding in errors_in(raw.findings)]
         cameras = {name: camera for name, camera in episode.cameras.items() if camera not in faulty}
-        findings += picture_faults(replace(episode, cameras=cameras))
+        result.watched = watch_cameras(replace(episode, cameras=cameras))
+        findings += picture_faults(episode, result.watched)
+
+
+def _transform(recorded: Episode, recipe: Recipe, result: CheckedEpisode) -> None:
+    numbering = {TIMESTAMP, FRAME_INDEX} & set(recorded.rows.column_names)
+    episode = replace(recorded, rows=recorded.rows.drop_columns(list(numbering)), findings=())
+    if recipe.source.transforms and result.id:
+        episode = _with_pointers_following(transformed(episode, recipe, result.id), recorded)
+        if shifts := [step.shift.frames for step in recipe.source.transforms if step.shift]:
+            result.first_row, result.watched = sum(max(0, frames) for frames in shifts), None
+    ranges = recipe.source.with_range(episode.built_range).action_range
+    faults = [*episode.findings, *value_faults(episode.rows, ranges, result.first_row)]
+    result.findings += [replace(fault, file=recorded.file) for fault in faults]
+    result.transformed = episode
 
 
 def _prepare(episode: Episode, recipe: Recipe, result: CheckedEpisode) -> None:
     source = recipe.source.with_range(episode.built_range)
     result.findings += _remarks(episode, source)
-    numbering = {TIMESTAMP, FRAME_INDEX} & set(episode.rows.column_names)
-    episode = replace(episode, rows=episode.rows.drop_columns(list(numbering)))
-    episode, result.first_row = _without_idle_ends(episode, source, result.findings)
-    result.ready = conform(episode, source, recipe.embodiment, recipe.video)
-    result.hash = hash_episode(result.ready, episode.cameras.values())
+    episode, idle = _without_idle_ends(episode, source, result.findings)
+    result.first_row += idle
+    result.signals = take_signals(episode, recipe.deep, result.watched, result.first_row)
+    ready = conform(episode, source, recipe.embodiment, recipe.video)
+    stretch = episode.fps / ready.fps if episode.fps and ready.fps else 1
+    for check in map(recipe.code.__getitem__, recipe.checks):
+        result.findings += run_check(check, ready, result.id, result.first_row, stretch)
+    if not errors_in(result.findings):
+        result.ready, result.hash = ready, hash_episode(ready, episode.cameras.values())
 
 
 def _guarded(camera: Camera) -> Camera:

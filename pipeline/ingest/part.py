@@ -97,14 +97,16 @@ class _PartBuilder:
         if recorded:
             record = self._as_recorded(position, checked.id, recorded)
             part.fps = part.fps or recorded.fps
-            part.built_range = part.built_range or recorded.built_range
-            self._spreads.add(recorded.rows, is_sound=checked.ready is not None)
             if checked.id:
                 record = replace(record, first_mark=self._marks.tell() // np.uint64().itemsize)
                 self._marks.write(run_marks(to_matrix(recorded.rows[ACTION])).data)
+        if transformed := checked.transformed:
+            part.built_range = part.built_range or transformed.built_range
+            self._spreads.add(transformed.rows, is_sound=checked.ready is not None)
+            record = replace(record, signals=checked.signals)
         with as_findings(checked.findings):
             record = self._as_ready(record, checked) if checked.ready else record
-        if shown := checked.ready or recorded:
+        if shown := checked.ready or checked.transformed or recorded:
             notes = tuple(self._notes.setdefault(note, len(self._notes)) for note in shown.notes)
             record = replace(record, notes=notes)
         part.episodes.append(record)

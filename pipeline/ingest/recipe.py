@@ -1,14 +1,17 @@
 """The settings that decide what becomes of a recording's episodes."""
 
 import importlib.util
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from pipeline.digest import STAGE_VERSIONS, digest_of
 from pipeline.settings.schema import Embodiment, Settings, Source, Video
+from pipeline.user_code import UserFunction
 
 _EXTRAS = ("mcap", "mcap_ros2", "mcap_protobuf", "rosbags", "array_record", "imagecodecs")
-_NO_EFFECT_ON_EPISODES = {"path", "hub", "revision", "embodiment", "exclude_episodes"}
+# Transforms count too, but without the folder of the user's code.
+_NO_EFFECT_ON_EPISODES = {"path", "hub", "revision", "embodiment", "exclude_episodes", "transforms"}
 _NO_EFFECT_ON_PICTURES = _NO_EFFECT_ON_EPISODES | {
     "action_range", "rescale_actions", "names", "task", "task_key", "timestamp_tolerance",
     "trim_idle",
@@ -23,6 +26,8 @@ class Recipe:
     deep: bool = False
     # False when data is only looked at: nothing is encoded, and a missing rate is no obstacle.
     for_writing: bool = True
+    checks: tuple[str, ...] = ()
+    code: Mapping[str, UserFunction] = field(default_factory=dict)  # By its reference.
 
     @cached_property
     def key(self) -> str:
@@ -30,6 +35,8 @@ class Recipe:
             STAGE_VERSIONS["ingest"],
             self.pictures_key,
             self.source.model_dump(exclude=_NO_EFFECT_ON_EPISODES),
+            [self.code[s.python].key if s.python else s for s in self.source.transforms],
+            [self.code[reference].key for reference in self.checks],
             [self.source.states_its_range, self.deep, self.for_writing],
             [importlib.util.find_spec(module) is not None for module in _EXTRAS],
         )
@@ -38,10 +45,15 @@ class Recipe:
     def pictures_key(self) -> str:
         """With a recording's content and a stretch of frames, this decides an encoded clip."""
         source = self.source.model_dump(exclude=_NO_EFFECT_ON_PICTURES)
-        return digest_of(STAGE_VERSIONS["encode"], source, self.embodiment, self.video)
+        shifts = [step.shift for step in self.source.transforms if step.shift]
+        return digest_of(STAGE_VERSIONS["encode"], source, shifts, self.embodiment, self.video)
 
 
-def recipe_of(settings: Settings, name: str, for_writing: bool) -> Recipe:
+def recipe_of(
+    settings: Settings, name: str, for_writing: bool, code: Mapping[str, UserFunction]
+) -> Recipe:
     source = settings.sources[name]
     embodiment = settings.embodiments.get(source.embodiment, Embodiment())
-    return Recipe(source, embodiment, settings.video, settings.deep, for_writing)
+    return Recipe(
+        source, embodiment, settings.video, settings.deep, for_writing, settings.checks, code
+    )

@@ -5,6 +5,7 @@ from typing import Any
 
 from pipeline.findings import Finding
 from pipeline.ingest.spreads import Spread
+from pipeline.measures.signals import Signals
 from pipeline.settings.schema import Ranges
 from pipeline.validation.layout import Layout
 
@@ -66,6 +67,7 @@ class EpisodeRecord:
     row_bytes: int = 0
     task_pointers: dict[str, dict[int, str]] = field(default_factory=dict)
     clips: dict[str, StoredClip] = field(default_factory=dict)
+    signals: Signals | None = None
 
 
 @dataclass
@@ -80,7 +82,7 @@ class PartRecord:
     has_timestamps: bool = True
     fps: float | None = None  # As recorded.
     built_range: Ranges | None = None
-    # Of the finite states and actions as recorded, by feature and width.
+    # Of the finite states and actions once transformed, by feature and width.
     spreads: dict[str, dict[int, Spread]] = field(default_factory=dict)
 
 

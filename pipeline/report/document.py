@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from pipeline import __version__
 from pipeline.catalog.episode import Place, place_of
@@ -43,6 +44,7 @@ class SourceReport(SourceFigures):
     commit: str | None
     fingerprint: str
     notes: list[str]
+    transforms: list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,7 @@ def report_of(verdict: Verdict) -> Report:
             commit=source.files.commit,
             fingerprint=source.fingerprint,
             notes=source.notes,
+            transforms=[step.as_written() for step in source.settings.transforms],
         )
         for source in verdict.sources
     }

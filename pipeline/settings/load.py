@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from pipeline.errors import SettingsError
 from pipeline.settings.schema import Settings
+from pipeline.user_code import anchored
 
 MAX_SETTINGS_BYTES = 2_000_000
 
@@ -79,11 +80,17 @@ def parse_settings(given: dict[str, Any], base: Path, label: str = "settings") -
         lines = dict.fromkeys(_explain(dict(problem)) for problem in error.errors())
         raise SettingsError(f"{label}:\n  " + "\n  ".join(lines)) from None
     sources = {
-        name: source.model_copy(update={"path": _anchor(source.path, base)})
+        name: source.model_copy(
+            update={
+                "path": _anchor(source.path, base),
+                "transforms": tuple(step.anchored(base) for step in source.transforms),
+            }
+        )
         for name, source in settings.sources.items()
     }
     output = (base / os.path.expanduser(settings.output)).resolve()
-    return settings.model_copy(update={"sources": sources, "output": output})
+    checks = tuple(anchored(reference, base) for reference in settings.checks)
+    return settings.model_copy(update={"sources": sources, "output": output, "checks": checks})
 
 
 def _anchor(path: str | None, base: Path) -> str | None:

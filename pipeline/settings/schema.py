@@ -1,6 +1,5 @@
 """Every setting, with its default. docs/settings.md explains them."""
 
-import difflib
 import re
 import zoneinfo
 from pathlib import Path
@@ -8,9 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     NonNegativeInt,
     PositiveFloat,
@@ -19,7 +16,11 @@ from pydantic import (
     model_validator,
 )
 
+from pipeline.findings import CHECKS
+from pipeline.settings.section import Section, as_list
+from pipeline.settings.transforms import Reference, Transforms
 from pipeline.sides import TRAIN, Side
+from pipeline.user_code import name_of
 
 Mode = Literal["min_max", "quantile", "mean_std"]
 Orientation = Literal["as_stored", "flip_vertical", "rotate_180"]
@@ -31,10 +32,6 @@ def _check_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}", name):
         raise ValueError(f"'{name}' names an asset and a folder: use letters, digits, _ and -")
     return name
-
-
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str | int | float) else value
 
 
 def _number_or_name(value: Any) -> int | str:
@@ -62,39 +59,12 @@ def _check_ranges(ranges: Ranges) -> Ranges:
 
 
 Name = Annotated[str, AfterValidator(_check_name)]
-Texts = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 EpisodeNames = Annotated[
-    tuple[Annotated[int | str, BeforeValidator(_number_or_name)], ...], BeforeValidator(_as_list)
+    tuple[Annotated[int | str, BeforeValidator(_number_or_name)], ...], BeforeValidator(as_list)
 ]
 Rate = Annotated[float, Field(ge=0.01, le=10_000)]
 Pixels = Annotated[int, Field(ge=16, le=8192)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        problems = []
-        for key in given:
-            if key not in cls.model_fields:
-                near = difflib.get_close_matches(str(key).lower(), cls.model_fields, 1, 0.5)
-                known = f"known keys: {', '.join(cls.model_fields)}"
-                hint = f"did you mean '{near[0]}'?" if near else known
-                problems.append(f"unknown key '{key}'; {hint}")
-            elif isinstance(given[key], bool):
-                kind = str(cls.model_fields[key].annotation)
-                if "bool" not in kind and re.search("int|float", kind):
-                    problems.append(f"'{key}' takes a number, not true or false")
-        if problems:
-            raise ValueError(" Also: ".join(problems))
-        # A key whose entries are all commented out reads as null.
-        return {key: value for key, value in given.items() if value is not None}
 
 
 class Source(Section):
@@ -128,6 +98,7 @@ class Source(Section):
     last_step: Literal["auto", "keep", "drop"] = "auto"
     clock: Literal["log_time", "publish_time", "message"] = "log_time"
     max_staleness: PositiveFloat = 0.1
+    transforms: Transforms = ()
 
     @model_validator(mode="after")
     def _one_place(self) -> Self:
@@ -192,7 +163,7 @@ class Rule(Section):
 class Normalization(Section):
     mode: Mode = "min_max"
     relative_actions: bool = False
-    absolute_dimensions: Annotated[tuple[int, ...], BeforeValidator(_as_list)] = ()
+    absolute_dimensions: Annotated[tuple[int, ...], BeforeValidator(as_list)] = ()
 
 
 class Windows(Section):
@@ -280,6 +251,7 @@ class Settings(Section):
     max_bad_share: float = Field(0.5, ge=0, le=1)
     on_duplicate: Literal["keep", "drop"] = "keep"
     deep: bool = False
+    checks: Annotated[tuple[Reference, ...], BeforeValidator(as_list)] = ()
     embodiments: dict[Name, Embodiment] = {}
     merge: Merge = Field(default_factory=Merge)
     video: Video = Field(default_factory=Video)
@@ -296,6 +268,15 @@ class Settings(Section):
     publish: dict[Name, Annotated[Publish, _shorthand("repo")]] = {}
     cluster: Cluster | None = None
     batch_episodes: PositiveInt | None = None
+
+    @field_validator("checks")
+    @classmethod
+    def _distinct_names(cls, references: tuple[str, ...]) -> tuple[str, ...]:
+        names = [*CHECKS, *map(name_of, references)]
+        for name in names:
+            if names.count(name) > 1 or not name.isascii():
+                raise ValueError(f"'{name}' names a check in Dagster: make it unique, and ASCII")
+        return references
 
     @field_validator("valid_datasets", mode="before")
     @classmethod
@@ -334,6 +315,12 @@ class Settings(Section):
             raise ValueError(
                 f"valid_datasets: the fractions of {embodiment} leave nothing for training"
             )
+
+    @property
+    def references(self) -> list[str]:
+        """Each `file.py:function` that the settings name."""
+        steps = (step for source in self.sources.values() for step in source.transforms)
+        return [*self.checks, *(step.python for step in steps if step.python)]
 
     @property
     def embodiment_names(self) -> list[str]:

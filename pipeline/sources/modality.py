@@ -61,10 +61,18 @@ def misfit(modality: Mapping[str, Any], widths: Mapping[str, int]) -> str | None
     return None
 
 
-def without_action_ranges(modality: Mapping[str, Any]) -> dict[str, Any]:
-    """Rescaled actions leave the ranges that their entries state."""
-    entries = dict(modality.get("action", {}))
-    for name, key in original_keys(modality, "action").items():
-        if key == _DEFAULT_KEYS["action"]:
-            entries[name] = {field: v for field, v in entries[name].items() if field != "range"}
-    return {**modality, "action": entries}
+def describes(modality: Mapping[str, Any], feature: str) -> bool:
+    return any(feature in original_keys(modality, section).values() for section in modality)
+
+
+def without_ranges(modality: Mapping[str, Any], feature: str) -> dict[str, Any]:
+    """Rescaled values leave the ranges that their entries state."""
+    result = dict(modality)
+    for section in modality:
+        for name, key in original_keys(modality, section).items():
+            if key == feature:
+                entry = {
+                    field: v for field, v in modality[section][name].items() if field != "range"
+                }
+                result[section] = {**result[section], name: entry}
+    return result

@@ -32,7 +32,7 @@ from pipeline.sources.episode import (
 )
 
 _BOOKKEEPING = (TASK, TIMESTAMP, FRAME_INDEX)
-_RESERVED = (*_BOOKKEEPING, "index", "episode_index", "task_index")
+RESERVED = (*_BOOKKEEPING, "index", "episode_index", "task_index")
 
 
 def is_dropped(source: Source, *spellings: str) -> bool:
@@ -55,7 +55,7 @@ def select(recording: Recording, episode: Episode) -> Episode:
     names: dict[str, Sequence[str]] = {}
     used: set[str] = set()
     # Of the features that come through whole, by their keys.
-    new_names = {key: key for key in _RESERVED}
+    new_names = {key: key for key in RESERVED}
     changes = []
     for name, setting, usual, given in (
         (ACTION, "action", episode.action_keys, source.action),
@@ -79,7 +79,7 @@ def select(recording: Recording, episode: Episode) -> Episode:
             notes.append(f"Dropped {key}, as `drop` says.")
             continue
         name = source.rename.get(key) or source.rename.get(name) or name
-        if name in out or name in _RESERVED:
+        if name in out or name in RESERVED:
             if key in source.rename or name in source.rename.values():
                 raise _name_taken(name)
             name = f"source.{name}"
@@ -130,7 +130,7 @@ def _modality(
         notes.append(f"{modality.FILE} is not carried, because {why}.")
         return None
     notes += losses
-    return modality.without_action_ranges(followed) if source.rescale_actions else followed
+    return modality.without_ranges(followed, ACTION) if source.rescale_actions else followed
 
 
 def _name_taken(name: str) -> Unreadable:

@@ -61,10 +61,12 @@ def manifest_of(project: Project) -> Manifest:
             source.files.commit,
             {name: recording.fingerprint for name, recording in source.recordings.items()},
             source.settings.states_its_range,
+            [step.as_written() for step in source.settings.transforms],
         )
         for source in passed_verdict(project).sources
     }
     manifest = Manifest(1, __version__, digest_of(STAGE_VERSIONS), {}, sources, embodiments)
+    manifest = replace(manifest, user_code=project.code_keys)
     id_ = digest_of(manifest, _portable(settings), saved.catalog)[:12]
     # The cluster's addresses can hold passwords.
     stored = settings.model_dump(mode="json", exclude={"cluster"})
@@ -73,7 +75,7 @@ def manifest_of(project: Project) -> Manifest:
 
 def _portable(settings: Settings) -> dict[str, Any]:
     """A version's id stays when the project is moved."""
-    paths: dict[str, Any] = {"sources": {"__all__": {"path"}}}
+    paths: dict[str, Any] = {"sources": {"__all__": {"path", "transforms"}}, "checks": True}
     return settings.model_dump(mode="json", exclude=dict.fromkeys(NOT_OF_A_VERSION, True) | paths)
 
 

@@ -39,7 +39,7 @@ def verdict_file(project: Project) -> Path:
 def inputs_key(project: Project, sources: Iterable[SourceFiles]) -> str:
     """By sizes and times, so that the gate opens no file."""
     fingerprints = [files.fingerprint for files in sources]
-    return digest_of(project.settings, fingerprints, STAGE_VERSIONS, __version__)
+    return digest_of(project.settings, project.code_keys, fingerprints, STAGE_VERSIONS, __version__)
 
 
 def merge_keys(project: Project, verdict: Verdict) -> dict[str, str]:

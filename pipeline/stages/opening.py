@@ -38,11 +38,19 @@ def _project_of(manifest: Manifest, path: Path) -> Project:
             source.pop("action_range", None)
         if source.get("path"):
             source["path"] = _followed(source["path"], then, now)
+        for step in source.get("transforms", ()):
+            step["python"] = step.get("python") and _followed_code(step["python"], then, now)
+    given["checks"] = [_followed_code(check, then, now) for check in given.get("checks", ())]
     windows = given.get("windows", {})
     if windows.get("n_action_steps", 0) > windows.get("horizon", 0):
         del windows["n_action_steps"]  # Only the default can exceed the horizon.
     settings = parse_settings(given, path.parent, str(path))
     return Project(settings, rebuilds=manifest)
+
+
+def _followed_code(reference: str, output_then: str, output_now: str) -> str:
+    file, _, name = reference.rpartition(":")
+    return f"{_followed(glob.escape(file), output_then, output_now)}:{name}"
 
 
 def _followed(pattern: str, output_then: str, output_now: str) -> str:

@@ -22,6 +22,7 @@ from pipeline.store.digests import Digests
 from pipeline.store.manifest import Manifest
 from pipeline.store.records import load, save, save_if_changed
 from pipeline.store.workspace import Workspace, refuse_overlap
+from pipeline.user_code import UserFunction
 
 
 class Project:
@@ -48,6 +49,19 @@ class Project:
     @cached_property
     def digests(self) -> Digests:
         return Digests(self.workspace.state / "digests.json")
+
+    @cached_property
+    def code(self) -> dict[str, UserFunction]:
+        """The user's own functions by their references, as they are when first asked for."""
+        code = {reference: UserFunction.named(reference) for reference in self.settings.references}
+        for function in code.values():
+            if self.rebuilds and function.key not in self.rebuilds.user_code:
+                raise SourceChanged(f"{function.path} is not what this version was built with.")
+        return code
+
+    @property
+    def code_keys(self) -> list[str]:
+        return [function.key for function in self.code.values()]
 
     def require_apart(self, output: Path) -> None:
         """Also refuses an output that a source's glob would match once it exists."""
@@ -92,7 +106,8 @@ class Project:
         return self.digests.of(files.path, files.listing.fingerprint, follow_links)
 
     def shards(self, name: str, files: SourceFiles) -> list[Shard]:
-        recipe, cache = recipe_of(self.settings, name, self._for_writing), self.workspace.cache
+        recipe = recipe_of(self.settings, name, self._for_writing, self.code)
+        cache = self.workspace.cache
         return [Shard(one, recipe, cache / self._content(name, one)) for one in files.recordings]
 
     def sources(

@@ -1,6 +1,6 @@
 """manifest.json: what an output was built from, and enough to build it again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ class SourceEntry:
     # The digest of each recording's content. Version 0.1 digested sizes and times instead.
     recordings: dict[str, str]
     states_its_range: bool = True
+    transforms: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Manifest:
     sources: dict[str, SourceEntry]
     embodiments: dict[str, EmbodimentEntry]
     version: str | None = None  # Version 0.1 kept no versions.
+    user_code: list[str] = field(default_factory=list)  # As file.py:function@digest.
 
 
 def read_manifest(path: Path) -> Manifest | None:

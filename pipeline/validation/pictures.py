@@ -1,4 +1,4 @@
-"""The deep check: decode every picture."""
+"""The deep check: pictures that cannot be decoded, are black, or stand still."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,28 +6,22 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.findings import Finding, Unreadable
+from pipeline.findings import Finding
+from pipeline.measures.watch import Watched
 from pipeline.sources.columns import to_matrix
-from pipeline.sources.episode import ACTION, STATE, Camera, Episode, Packets
-from pipeline.video.decode import Picture, clip_pictures, resize_all
+from pipeline.sources.episode import ACTION, STATE, Episode
 
-_THUMBNAIL = (64, 64)
-_BLACK_BELOW = 12
-_CODING_NOISE = 6
 _FROZEN_SECONDS = 0.25
 
 
-def picture_faults(episode: Episode) -> Iterator[Finding]:
+def picture_faults(episode: Episode, watched: Watched) -> Iterator[Finding]:
     keys = [key for key in (STATE, ACTION) if key in episode.rows.column_names]
     motion = to_matrix(episode.rows[keys[0]]).astype(float) if keys else None
     least = max(6, round(_FROZEN_SECONDS * (episode.fps or 30)))
-    for name, camera in episode.cameras.items():
-        black: list[bool] = []
-        scenes: list[int] = []  # For each picture, the first frame that looked the same.
-        try:
-            _watch(camera, black, scenes)
-        except Unreadable as error:
-            yield replace(error.finding, feature=name, frames=(len(black), len(black) + 1))
+    for name, footage in watched.items():
+        black, scenes = footage.black, footage.scenes
+        if footage.fault:
+            yield replace(footage.fault, feature=name, frames=(len(black), len(black) + 1))
             continue
         count = len(episode.rows)
         if len(black) != count:
@@ -42,27 +36,6 @@ def picture_faults(episode: Episode) -> Iterator[Finding]:
         yield from _report(
             "frozen", name, frozen & ~np.array(black), "stands still while the robot moves"
         )
-
-
-def _thumbnails(camera: Camera) -> Iterator[Picture]:
-    if camera.depth:
-        coding = camera.depth
-        return (coding.to_codes(picture) for picture in resize_all(camera.read(), _THUMBNAIL))
-    if isinstance(camera, Packets):
-        return clip_pictures(camera.clip, _THUMBNAIL)
-    return resize_all(camera.read(), _THUMBNAIL)
-
-
-def _watch(camera: Camera, black: list[bool], scenes: list[int]) -> None:
-    scene = None
-    for number, thumbnail in enumerate(_thumbnails(camera)):
-        picture = thumbnail.astype(np.int16)
-        black.append(bool(picture.max() < _BLACK_BELOW))
-        if scene is None or np.abs(picture - scene).max() > _CODING_NOISE:
-            scene = picture
-            scenes.append(number)
-        else:
-            scenes.append(scenes[-1])
 
 
 def _moves(motion: NDArray[np.float64] | None, start: int, stop: int) -> bool:

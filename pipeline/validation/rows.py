@@ -19,16 +19,22 @@ _LARGEST = np.finfo(np.float32).max
 _EXCLUDE = "Leave it out with `exclude_episodes` or `on_invalid: quarantine`."
 
 
-def row_faults(episode: Episode, source: Source) -> Iterator[Finding]:
-    columns = dict(zip(episode.rows.column_names, episode.rows.columns, strict=True))
-    values = {key: to_matrix(column) for key, column in columns.items() if is_numeric(column.type)}
-    times = values.pop(TIMESTAMP, None)
-    if times is not None and episode.fps and not source.retime:
-        yield from timestamp_faults(times[:, 0], episode.fps, source.timestamp_tolerance)
+def numbering_faults(episode: Episode, source: Source) -> Iterator[Finding]:
+    rows = episode.rows
+    present = [key for key in (TIMESTAMP, FRAME_INDEX) if key in rows.column_names]
+    values = {key: to_matrix(rows[key])[:, 0] for key in present if is_numeric(rows[key].type)}
+    if TIMESTAMP in values and episode.fps and not source.retime:
+        yield from timestamp_faults(values[TIMESTAMP], episode.fps, source.timestamp_tolerance)
     if FRAME_INDEX in values:
-        yield from frame_index_faults(values.pop(FRAME_INDEX)[:, 0])
+        yield from frame_index_faults(values[FRAME_INDEX])
+
+
+def value_faults(rows: pa.Table, ranges: Ranges, first_row: int = 0) -> Iterator[Finding]:
+    """Frames are counted from `first_row`."""
+    columns = dict(zip(rows.column_names, rows.columns, strict=True))
+    values = {key: to_matrix(column) for key, column in columns.items() if is_numeric(column.type)}
     if ACTION in values:
-        yield from action_faults(values.pop(ACTION), source.action_range)
+        yield from action_faults(values.pop(ACTION), ranges, first_row)
     else:
         yield Finding(
             "setting-needed",
@@ -37,7 +43,7 @@ def row_faults(episode: Episode, source: Source) -> Iterator[Finding]:
         )
     for key, matrix in values.items():
         if matrix.dtype.kind == "f" and not (usable := is_usable(matrix)).all():
-            problem, frames = _first_of(key, matrix, ~usable)
+            problem, frames = _first_of(key, matrix, ~usable, first_row)
             remedy = f"{_EXCLUDE} Or `drop` the column."
             yield Finding("not-finite", f"{problem}.", remedy, feature=key, frames=frames)
 
@@ -49,11 +55,12 @@ def is_usable(values: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def _first_of(
-    key: str, values: NDArray[Any], bad: NDArray[np.bool_]
+    key: str, values: NDArray[Any], bad: NDArray[np.bool_], first_row: int
 ) -> tuple[str, tuple[int, int]]:
     frames, dimensions = np.nonzero(bad)
     more = f" ({len(frames)} such values in all)" if len(frames) > 1 else ""
     value = values[frames[0], dimensions[0]]
+    frames = frames + first_row
     too_large = ", too large for float32," if np.isfinite(value) and not is_usable(value) else ""
     problem = f"{key}[{dimensions[0]}] is {value:.7g}{too_large} at frame {frames[0]}{more}"
     return problem, (int(frames[0]), int(frames[-1]) + 1)
@@ -66,7 +73,7 @@ def _accepted(ranges: Ranges) -> tuple[NDArray[Any], NDArray[Any]]:
     return low - _ROUNDING * abs(low), high + _ROUNDING * abs(high)
 
 
-def action_faults(actions: NDArray[Any], ranges: Ranges) -> Iterator[Finding]:
+def action_faults(actions: NDArray[Any], ranges: Ranges, first_row: int = 0) -> Iterator[Finding]:
     if len(ranges) not in (1, actions.shape[1]):
         problem = (
             f"`action_range` has {len(ranges)} pairs; the action has {actions.shape[1]} values."
@@ -79,10 +86,10 @@ def action_faults(actions: NDArray[Any], ranges: Ranges) -> Iterator[Finding]:
     inside = (actions >= low) & (actions <= high)
     finite = is_usable(actions)
     if not finite.all():
-        problem, frames = _first_of(ACTION, actions, ~finite)
+        problem, frames = _first_of(ACTION, actions, ~finite, first_row)
         yield Finding("action-not-finite", f"{problem}.", _EXCLUDE, feature=ACTION, frames=frames)
     if (outside := finite & ~inside).any():
-        problem, frames = _first_of(ACTION, actions, outside)
+        problem, frames = _first_of(ACTION, actions, outside, first_row)
         bounds = ranges[int(np.nonzero(outside)[1][0]) % len(ranges)]
         yield Finding(
             "action-out-of-range",

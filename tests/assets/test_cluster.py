@@ -20,18 +20,21 @@ SCRIPT = Path(__file__).parents[2] / "scripts/local-cluster"
 )
 def test_two_workers_share_one_source_and_a_failed_check_blocks(tmp_path):
     source = write_robomimic(tmp_path / "a.hdf5", [(number, 30) for number in range(8)])
+    code = "def mark(e): e.columns['mark'] = e.action[:, 0]\ndef marked(e): return {}\n"
+    (tmp_path / "lab.py").write_text(code.format("'mark' in e.columns"))
+    sources = {"a": {"path": source, "transforms": [{"python": "lab.py:mark"}]}}
     common = {
+        "checks": ["lab.py:marked"],
         "batch_episodes": 2,
         "videos": False,
         "valid_datasets": {"default": {"split": "valid"}},
     }
     assert (
-        command("run", "-c", write_settings(tmp_path, {"a": source}, output="alone", **common)).code
-        == 0
+        command("run", "-c", write_settings(tmp_path, sources, output="alone", **common)).code == 0
     )
     redis = f"redis://127.0.0.1:{free_port()}"
     settings = write_settings(
-        tmp_path, {"a": source}, cluster={"broker": f"{redis}/0", "backend": f"{redis}/1"}, **common
+        tmp_path, sources, cluster={"broker": f"{redis}/0", "backend": f"{redis}/1"}, **common
     )
     log, path = tmp_path / "cluster.log", f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     with background([SCRIPT, settings], log, PATH=path, POSTGRES_PORT=str(free_port())) as script:
@@ -46,6 +49,10 @@ def test_two_workers_share_one_source_and_a_failed_check_blocks(tmp_path):
         for name in ("merged", "stats", "training"):
             assert snapshot(tmp_path / "build" / name) == snapshot(tmp_path / "alone" / name)
         assert {kind: len(names) for kind, names in _workers(home).items()} == {"scans": 2}
+        (tmp_path / "lab.py").write_text(code.format("False"))
+        assert command("run", "-c", settings, DAGSTER_HOME=home).code == 1
+        assert read_json(tmp_path / "build/report/report.json")["findings"][0]["check"] == "marked"
+        (tmp_path / "lab.py").write_text(code.format("True"))
         with h5py.File(source, "r+") as file:
             file["data/demo_5/actions"][3] = 2
         assert command("run", "-c", settings, DAGSTER_HOME=home).code == 1

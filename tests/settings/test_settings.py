@@ -101,8 +101,9 @@ def test_run_exits_with_2_on_wrong_settings(tmp_path, text, message):
 
 
 def test_the_docs_have_every_setting_and_every_code():
-    text = (DOCS / "settings.md").read_text()
-    keys = {key for section in schema.Section.__subclasses__() for key in section.model_fields}
+    text = (DOCS / "settings.md").read_text() + (DOCS / "transforms.md").read_text()
+    sections = schema.Section.__subclasses__()
+    keys = {field.alias or key for own in sections for key, field in own.model_fields.items()}
     assert {key for key in keys if not re.search(rf"[`.]{key}[`.]", text)} == set()
     rows = re.findall(
         r"^\| `([a-z-]+)` \| (error|warning)", (DOCS / "checks.md").read_text(), re.MULTILINE

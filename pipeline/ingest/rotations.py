@@ -1,0 +1,71 @@
+"""The forms of a rotation, converted by SciPy."""
+
+import re
+import warnings
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+ROUNDING = 0.02  # How far from unit length and right angles stored values may lie.
+# In a dimension's name, these tell the old form.
+FORM_WORDS = re.compile(r"(q|quat|quaternion|euler|rpy|rotvec|axis|angle|axisangle|rot6d)\W?_?$")
+
+
+def parts_of(form: str) -> list[str]:
+    kind, _, axes = form.partition("_")
+    if kind == "rot6d":
+        return [f"rot6d_{at}" for at in range(6)]
+    if kind == "axis":
+        return [f"axis_angle_{axis}" for axis in "xyz"]
+    return [f"{kind}_{axis}{'2' * (axis in axes[:at])}" for at, axis in enumerate(axes)]
+
+
+def departures(values: Floats, form: str) -> Floats:
+    """Say how far each frame is from being a rotation: not finite where none can be made of it."""
+    with np.errstate(all="ignore"):
+        if form.startswith("quat"):
+            size = np.linalg.norm(values, axis=1)
+            off = np.abs(size - 1)
+        elif form.startswith("rot6d"):
+            one, other = values[:, :3], values[:, 3:]
+            size = np.linalg.norm(np.cross(one, other), axis=1)
+            lengths = np.linalg.norm([one, other], axis=2)
+            off = np.abs([*(lengths - 1), np.vecdot(one, other)]).max(axis=0)
+        else:
+            size, off = np.ones(len(values)), 0 * np.linalg.norm(values, axis=1)
+        return np.where(size > 1e-6, off, np.inf)
+
+
+def convert(values: Floats, given: str, wanted: str) -> Floats:
+    from scipy.spatial.transform import Rotation  # It takes a third of a second to import.
+
+    kind, _, variant = given.partition("_")
+    if kind == "quat":
+        rotation = Rotation.from_quat(values, scalar_first=variant == "wxyz")
+    elif kind == "axis":
+        rotation = Rotation.from_rotvec(values)
+    elif kind == "euler":
+        rotation = Rotation.from_euler(variant, values)
+    else:
+        rotation = Rotation.from_matrix(np.stack(_basis(values), axis=1 if variant else 2))
+    kind, _, variant = wanted.partition("_")
+    if kind == "quat":
+        return np.asarray(rotation.as_quat(scalar_first=variant == "wxyz"))
+    if kind == "axis":
+        return np.asarray(rotation.as_rotvec())
+    if kind == "euler":
+        # At gimbal lock the angles are one choice among many, and still the same rotation.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            return np.asarray(rotation.as_euler(variant))
+    matrices = rotation.as_matrix() if variant else rotation.as_matrix().swapaxes(1, 2)
+    return np.asarray(matrices[:, :2].reshape(-1, 6))
+
+
+def _basis(values: Floats) -> list[Floats]:
+    """Gram-Schmidt, as the 6D form is defined."""
+    first = values[:, :3] / np.linalg.norm(values[:, :3], axis=1, keepdims=True)
+    third = np.cross(first, values[:, 3:])
+    third /= np.linalg.norm(third, axis=1, keepdims=True)
+    return [first, np.cross(third, first), third]
