@@ -6,6 +6,7 @@ import dagster as dg
 
 from assets import cluster
 from assets.automation import change_sensor, cron_schedule
+from assets.exports import export_asset
 from assets.merged import merged_asset, publish_asset
 from assets.resources import LOCK, PROJECT, OutputLock, ProjectResource, graph_key
 from assets.training import (
@@ -36,6 +37,7 @@ def _assets(settings: Settings) -> list[dg.AssetsDefinition]:
             outputs += [videos_asset(name, group) for group in settings.rules_of(name)]
         if settings.frame_cache:
             outputs.append(frames_asset(name))
+        outputs += [export_asset(name, kind) for kind in settings.exports.get(name, ())]
     upstream = {dep for asset in outputs for deps in asset.asset_deps.values() for dep in deps}
     ends = [key for asset in outputs for key in sorted(asset.keys) if key not in upstream]
     return [*assets, *outputs, manifest_asset(ends), *map(publish_asset, settings.publish)]

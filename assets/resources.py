@@ -23,6 +23,7 @@ def graph_key(settings: Settings) -> str:
     return digest_of(
         {name: source.embodiment for name, source in settings.sources.items()},
         {group: list(rules) for group, rules in settings.valid_datasets.items()},
+        {name: list(formats) for name, formats in settings.exports.items()},
         [settings.videos.enabled, bool(settings.frame_cache), list(settings.publish)],
         [settings.schedule, settings.sensor.interval_seconds, settings.cluster],
         settings.checks,

@@ -6,6 +6,7 @@ docs/python.md describes these names. Everything else in the project is internal
 from pipeline import __version__
 from pipeline.api.catalog import episodes
 from pipeline.api.direct import Merged, check, merge
+from pipeline.api.export import Exported, export
 from pipeline.api.failures import CheckFailed
 from pipeline.api.running import definitions, run
 from pipeline.catalog.table import CatalogRow
@@ -26,6 +27,7 @@ __all__ = [
     "CatalogRow",
     "CheckFailed",
     "EpisodeArrays",
+    "Exported",
     "GateClosed",
     "Merged",
     "Normalizer",
@@ -43,6 +45,7 @@ __all__ = [
     "check",
     "definitions",
     "episodes",
+    "export",
     "merge",
     "run",
     "validation_datasets",

@@ -11,7 +11,15 @@ from typing import Any
 import click
 
 from pipeline import __version__, log
-from pipeline.cli.options import EXISTING, NEW, as_options, config_option, source_options
+from pipeline.cli.options import (
+    EXISTING,
+    NEW,
+    as_options,
+    config_option,
+    export_options,
+    merging_options,
+    source_options,
+)
 from pipeline.errors import RobomillError
 
 
@@ -79,18 +87,7 @@ def prune(config: Path | None, everything: bool) -> int:
 @click.option(
     "-o", "--output", type=NEW, required=True, metavar="DIR", help="The dataset to write."
 )
-@click.option(
-    "--on-invalid",
-    type=click.Choice(["fail", "quarantine"]),
-    help="Stop (the default), or leave bad episodes out.",
-)
-@click.option("--max-bad-share", type=float, help="The most that quarantine may leave out.")
-@click.option(
-    "--on-duplicate", type=click.Choice(["keep", "drop"]), help="For exact copies. Default: keep."
-)
-@click.option("--image-size", type=(int, int), metavar="HEIGHT WIDTH", help="Resize all cameras.")
-@click.option("--resample", type=float, metavar="FPS", help="Bring all episodes to this rate.")
-@click.option("--deep", is_flag=True, help="Also decode every picture.")
+@merging_options
 @click.option("--video-file-mb", type=float, help="Size limit of a video file.")
 @click.option("--data-file-mb", type=float, help="Size limit of a data file.")
 @source_options
@@ -99,6 +96,19 @@ def merge(paths: tuple[Path, ...], output: Path, **flags: Any) -> int:
     from pipeline.cli.direct import merge_paths
 
     return merge_paths(paths, output, as_options(flags))
+
+
+@cli.command()
+@click.argument("paths", type=EXISTING, nargs=-1, required=True, metavar="PATH...")
+@click.option("-o", "--output", type=NEW, required=True, metavar="DIR", help="The folder to write.")
+@export_options
+@merging_options
+@source_options
+def export(paths: tuple[Path, ...], output: Path, **flags: Any) -> int:
+    """Check recordings and write them for another trainer. The report goes to DIR.report."""
+    from pipeline.cli.export import export_paths
+
+    return export_paths(paths, output, as_options(flags))
 
 
 @cli.command()

@@ -1,6 +1,6 @@
 """Flags that stand in for a source's settings in the commands that take no settings file."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -48,6 +48,40 @@ _SOURCE_OPTIONS = (
     _many("--set", "KEY=VALUE", "Any other setting, as YAML.", "others"),
 )
 
+_MERGING_OPTIONS = (
+    click.option(
+        "--on-invalid",
+        type=click.Choice(["fail", "quarantine"]),
+        help="Stop (the default), or leave bad episodes out.",
+    ),
+    click.option("--max-bad-share", type=float, help="The most that quarantine may leave out."),
+    click.option(
+        "--on-duplicate",
+        type=click.Choice(["keep", "drop"]),
+        help="For exact copies. Default: keep.",
+    ),
+    click.option(
+        "--image-size", type=(int, int), metavar="HEIGHT WIDTH", help="Resize all cameras."
+    ),
+    click.option("--resample", type=float, metavar="FPS", help="Bring all episodes to this rate."),
+    click.option("--deep", is_flag=True, help="Also decode every picture."),
+)
+
+_EXPORT_OPTIONS = (
+    click.option(
+        "--to",
+        required=True,
+        type=click.Choice(["lerobot_v21"]),
+        help="The format.",
+    ),
+    click.option("--valid-fraction", type=float, help="Hold out this share for validation."),
+    _many("--valid-split", "NAME", "Hold out this split of the sources."),
+    _many("--key", "FEATURE=KEY", "Store a column or camera under another key.", "keys"),
+    click.option("--action-horizon", type=int, help="lerobot_v21: write openpi's norm stats."),
+    click.option("--name", help="rlds: the dataset's name. Default: default."),
+    click.option("--pad", is_flag=True, help="aloha: make all episodes equally long."),
+)
+
 
 def as_options(flags: Mapping[str, Any]) -> dict[str, Any]:
     """Return the settings that were given, with those of `--set` among them."""
@@ -61,7 +95,15 @@ def as_options(flags: Mapping[str, Any]) -> dict[str, Any]:
     return given | ({"merge": limits} if limits else {}) | typed
 
 
-def source_options(command: Command) -> Command:
-    for option in reversed(_SOURCE_OPTIONS):
-        command = option(command)
-    return command
+def _all_of(options: Sequence[Any]) -> Callable[[Command], Command]:
+    def add(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
+
+
+source_options = _all_of(_SOURCE_OPTIONS)
+merging_options = _all_of(_MERGING_OPTIONS)
+export_options = _all_of(_EXPORT_OPTIONS)

@@ -57,6 +57,11 @@ def _summary(key: str, metadata: dict[str, Any]) -> list[str]:
             ]
     elif kind == "splits":
         lines += [f"splits: {note}" for note in metadata.get("notes", ())]
+    elif kind == "exports":
+        lines.append(
+            f"{key}: {counted(metadata['episodes'], 'episode')}, {metadata['megabytes']:,} MB"
+        )
+        lines += [f"{key}: {note}" for note in metadata["notes"]]
     elif kind == "publish":
         lines.append(f"{key}: {metadata['repo']} at {metadata['commit']}")
     return [f"  {line}" for line in lines]

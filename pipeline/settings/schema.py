@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from pipeline.findings import CHECKS
+from pipeline.settings.exports import Exports
 from pipeline.settings.section import Section, as_list
 from pipeline.settings.transforms import Reference, Transforms
 from pipeline.sides import TRAIN, Side
@@ -164,6 +165,7 @@ class Normalization(Section):
     mode: Mode = "min_max"
     relative_actions: bool = False
     absolute_dimensions: Annotated[tuple[int, ...], BeforeValidator(as_list)] = ()
+    gripper_dimensions: Annotated[tuple[int, ...], BeforeValidator(as_list)] | None = None
 
 
 class Windows(Section):
@@ -263,6 +265,7 @@ class Settings(Section):
         Videos, BeforeValidator(lambda v: {"enabled": v} if isinstance(v, bool) else v)
     ] = Field(default_factory=Videos)
     frame_cache: FrameCache | None = None
+    exports: dict[Name, Exports] = {}
     schedule: Annotated[Schedule, _shorthand("cron")] | None = None
     sensor: Sensor = Field(default_factory=Sensor)
     publish: dict[Name, Annotated[Publish, _shorthand("repo")]] = {}
@@ -295,6 +298,7 @@ class Settings(Section):
     def _names_exist(self) -> Self:
         users = {"embodiments": list(self.embodiments), "publish": list(self.publish)}
         users |= {f"valid_datasets.{g}": list(rules) for g, rules in self.valid_datasets.items()}
+        users["exports"] = list(self.exports)
         for key, names in users.items():
             for name in set(names) - set(self.embodiment_names):
                 known = ", ".join(self.embodiment_names)

@@ -18,6 +18,7 @@ _FOLDER_MARKS = {
     "zarr.json": "zarr",
 }
 _MAGIC = {b"\x89HDF\r\n\x1a\n": "hdf5", b"\x89MCAP0\r\n": "logs", b"#ROSBAG ": "logs"}
+EXPORT_NOTES = "robomill-notes.json"  # In the folder of an export, whatever that is called.
 BAG_INDEX = "metadata.yaml"
 BAG_PARTS = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
 _SUFFIXES = (".hdf5", ".h5", ".zarr", ".zarr.zip", ".bag", *BAG_PARTS)
@@ -48,9 +49,15 @@ def format_of(path: Path) -> str | None:
 
 def is_recording(path: Path) -> bool:
     """One that lost its header counts: it must fail, not drop out of its source unnoticed."""
-    if format_of(path) or path.name.endswith(_SUFFIXES):
+    if format_of(path) or (path.name.endswith(_SUFFIXES) and not (path / EXPORT_NOTES).exists()):
         return True
     return path.is_dir() and any(any(path.glob(p)) for p in ("data/chunk-*", "*.tfrecord-*"))
+
+
+def exported_groups(recording: Path) -> Path | None:
+    """An export in LeRobot v2.1 holds its validation groups, as datasets of their own."""
+    folder = recording / "valid"
+    return folder if folder.is_dir() and (recording / EXPORT_NOTES).exists() else None
 
 
 def why_unknown(path: Path) -> Unreadable:

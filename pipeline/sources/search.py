@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pipeline.sources.companions import companions_of
 from pipeline.sources.files import children, files_of, is_clutter, natural_order
-from pipeline.sources.recognition import BAG_PARTS, format_of, is_recording
+from pipeline.sources.recognition import BAG_PARTS, exported_groups, format_of, is_recording
 from pipeline.sources.unread import AUDIO, JSON, VIDEO, kind_by_name, kind_of
 
 _DEEPEST = 8
@@ -40,6 +40,8 @@ class Search:
         is_ours = is_ours or _is_ours(path)
         if is_recording(path):
             self.recordings.append(path)
+            if held_out := exported_groups(path):
+                self.enter(held_out)
         elif path.is_dir() and not depth:
             if children(path) and not is_ours:
                 self.unread[path] = _TOO_DEEP

@@ -11,6 +11,7 @@ from pipeline import __version__
 from pipeline.digest import STAGE_VERSIONS, digest_of, file_digest
 from pipeline.errors import GateClosed
 from pipeline.settings import Settings
+from pipeline.stages.export import require_exports
 from pipeline.stages.gate import passed_verdict, require_merged, require_verdict
 from pipeline.stages.pictures import planned_videos
 from pipeline.stages.project import Project
@@ -84,6 +85,7 @@ def _whole_output(project: Project) -> list[Path]:
     settings, workspace = project.settings, project.workspace
     paths = [*_report_files(workspace), workspace.catalog, workspace.splits]
     for name in settings.embodiment_names:
+        require_exports(project, name)
         key = frames_key(project, name)
         if key and not current_stamp(workspace.frames(name), key):
             raise GateClosed(f"frames/{name} is missing or out of date. Materialize it first.")

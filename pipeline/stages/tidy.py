@@ -15,6 +15,7 @@ from pipeline.store.swap import discard, retire
 from pipeline.store.workspace import Workspace
 
 _STAMPED = ("training/valid/*/*", "training/train/*", "stats/*", "frames/*", "merged/*")
+_STAMPED_EXPORTS = "exports/*/*"
 
 
 def wanted_folders(workspace: Workspace, settings: Settings) -> list[Path]:
@@ -24,6 +25,7 @@ def wanted_folders(workspace: Workspace, settings: Settings) -> list[Path]:
         folders += [workspace.merged(name), workspace.stats(name)]
         folders += [workspace.training(name, side) for side in settings.sides_of(name)]
         folders += [workspace.frames(name)] if settings.frame_cache else []
+        folders += [workspace.export(name, kind) for kind in settings.exports.get(name, ())]
     return folders
 
 
@@ -35,12 +37,14 @@ def listed_folders(workspace: Workspace, manifest: Manifest) -> list[Path]:
         folders += [workspace.merged(name), workspace.stats(name)]
         folders += [workspace.training(name, side) for side in sides]
         folders += [workspace.frames(name)] if manifest.settings.get("frame_cache") else []
+        formats = manifest.settings.get("exports", {}).get(name, ())
+        folders += [workspace.export(name, kind) for kind in formats]
     return folders
 
 
 def retire_stale_output(project: Project) -> None:
     settings, workspace = project.settings, project.workspace
-    _retire_unwanted(project, _STAMPED)
+    _retire_unwanted(project, [*_STAMPED, _STAMPED_EXPORTS])
     for previews in all_previews(workspace):
         if not (
             settings.videos.enabled and previews.group in settings.rules_of(previews.embodiment)

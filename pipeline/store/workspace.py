@@ -79,6 +79,9 @@ class Workspace:
     def frames(self, embodiment: str) -> Path:
         return self.root / "frames" / embodiment
 
+    def export(self, embodiment: str, format_: str) -> Path:
+        return self.root / "exports" / format_ / embodiment
+
     def place_of(self, folder: Path) -> str:
         """What a folder's stamp calls it. This stays true when the whole project is moved."""
         is_inside = self.root in folder.parents

@@ -15,7 +15,7 @@ from pipeline.stats.exact import ExactStats, Stats
 from pipeline.store.records import save
 from pipeline.training.card import CARD_FILE, RelativeActions, TrainingCard
 from pipeline.training.checks import Outcome
-from pipeline.training.norm_files import write_norm_files
+from pipeline.training.norm_files import openvla_mask, write_norm_files
 from pipeline.training.normalizer import CONSTANT_BELOW, flat_dimensions
 from pipeline.training.relative import relative_mask, relative_windows
 from pipeline.training.windows import write_windows
@@ -66,7 +66,9 @@ def complete_training(
     for side, folder in folders.items():
         group = side.name if side.is_validation else None
         save(folder / CARD_FILE, replace(card, group=group), indent=1)
-    write_norm_files(stats_folder, stats, card, summaries[TRAIN].episodes)
+    action = WrittenDataset(folders[TRAIN]).layout.columns[ACTION]
+    mask = openvla_mask(action, settings.normalization.gripper_dimensions)
+    write_norm_files(stats_folder, stats, card, summaries[TRAIN].episodes, mask)
     return _describe(stats, card, summaries[TRAIN].episodes), summaries
 
 

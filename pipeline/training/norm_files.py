@@ -1,44 +1,75 @@
-"""The training stats in the shapes that LeRobot, openpi and OpenVLA read."""
+"""The training stats in the shapes that LeRobot, openpi, OpenVLA and Octo read."""
 
 import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from pipeline.errors import SettingsError
 from pipeline.sources.episode import ACTION, STATE
 from pipeline.stats.exact import Stats
 from pipeline.training.card import TrainingCard
+from pipeline.validation.layout import Column
+
+# The dimensions that OpenVLA trains on as they are, by the widths that it knows.
+_OPENVLA_GRIPPERS = {7: (6,), 10: (9,), 14: ()}
+_OF_STORED_VALUES = (
+    "the values as stored, each frame once. Not for a config whose transforms change them, such "
+    "as ALOHA's or DeltaActions"
+)
 
 
-def _openpi(stats: dict[str, Stats]) -> dict[str, Any]:
+def openpi_stats(stats: Mapping[str, Stats]) -> dict[str, Any]:
     fields = ("mean", "std", "q01", "q99")
     keys = {"state": STATE, "actions": ACTION}
     return {name: {f: stats[key][f] for f in fields} for name, key in keys.items() if key in stats}
 
 
-def _openvla(stats: dict[str, Stats], episodes: int) -> dict[str, Any]:
-    fields = ("mean", "std", "max", "min", "q01", "q99")
-    keys = {"action": ACTION, "proprio": STATE}
+def openvla_mask(action: Column, grippers: Sequence[int] | None) -> list[bool]:
+    """Return which dimensions are normalised. With a wrong mask, prediction scales wrongly."""
+    width = (1, *action.shape)[-1]
+    if grippers is None:
+        names = action.names if len(action.names) == width else ()
+        named = [at for at, name in enumerate(names) if "grip" in name.lower()]
+        grippers = _OPENVLA_GRIPPERS.get(width, named)
+    if outside := [at for at in grippers if not -width <= at < width]:
+        raise SettingsError(
+            f"normalization.gripper_dimensions: the action has {width} values, so no {outside[0]}."
+        )
+    return [at not in grippers and at - width not in grippers for at in range(width)]
+
+
+def openvla_stats(stats: Mapping[str, Stats], episodes: int, mask: list[bool]) -> dict[str, Any]:
+    """Octo reads the same file, but calls the quantiles p01 and p99."""
+    fields = {name: name for name in ("mean", "std", "max", "min", "q01", "q99")}
+    fields |= {"p01": "q01", "p99": "q99"}
     figures = {
-        name: {f: stats[key][f] for f in fields} for name, key in keys.items() if key in stats
+        name: {theirs: stats[key][ours] for theirs, ours in fields.items()}
+        for name, key in {"action": ACTION, "proprio": STATE}.items()
+        if key in stats
     }
+    figures["action"]["mask"] = mask
     return figures | {"num_transitions": stats[ACTION]["count"][0], "num_trajectories": episodes}
 
 
 def write_norm_files(
-    folder: Path, stats: dict[str, Stats], card: TrainingCard, episodes: int
+    folder: Path, stats: dict[str, Stats], card: TrainingCard, episodes: int, mask: list[bool]
 ) -> None:
     files: dict[str, Any] = {
         "stats.json": stats,
-        "norm_stats.json": {"norm_stats": _openpi(stats)},
-        "dataset_statistics.json": {card.embodiment: _openvla(stats, episodes)},
+        "norm_stats.json": {"norm_stats": openpi_stats(stats), "describes": _OF_STORED_VALUES},
+        "dataset_statistics.json": {card.embodiment: openvla_stats(stats, episodes, mask)},
     }
     if relative := card.relative_actions:
+        windows = (card.n_obs_steps, card.pad_before, card.pad_after)
         files["norm_stats_relative.json"] = {
-            "norm_stats": _openpi(stats | {ACTION: relative.stats}),
+            "norm_stats": openpi_stats(stats | {ACTION: relative.stats}),
             "actions_are": "relative to the state at the last observed step of each window",
             "horizon": card.horizon,
             "n_obs_steps": card.n_obs_steps,
             "absolute_dimensions": relative.absolute_dimensions,
+            # openpi has one chunk for every frame, which starts at that frame.
+            "windows_are_openpi_chunks": windows == (1, 0, card.horizon - 1),
         }
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content, indent=1))

@@ -197,7 +197,7 @@ class _Blocks:
             )
         self._episode += len(block)
         self._row += int(lengths.sum())
-        return table_of({key: _as_stored(column) for key, column in columns.items()})
+        return table_of({key: as_stored(column) for key, column in columns.items()})
 
     def _renumbered(self, column: pa.Array, texts: Mapping[int, str]) -> pa.Array:
         old = np.array(sorted(texts))
@@ -262,7 +262,7 @@ def _lists(values: NDArray[Any]) -> pa.Array:
     return column
 
 
-def _as_stored(column: pa.Array) -> pa.Array:
+def as_stored(column: pa.Array) -> pa.Array:
     """LeRobot keeps a vector as a fixed-size list, and more axes as plain lists."""
     return _lists(to_numpy(column)) if len(shape_and_type(column.type)[0]) > 1 else column
 

@@ -20,6 +20,7 @@ from pipeline.sources.lerobot.metadata import Metadata
 from pipeline.sources.lerobot.spans import first_frame, index_of
 from pipeline.sources.lerobot.stored_stats import StoredStats, read_stored_stats
 from pipeline.sources.lerobot.values import plain_column
+from pipeline.sources.recognition import exported_groups
 from pipeline.sources.unread import PICTURE, kind_of, unread_findings
 
 
@@ -85,10 +86,11 @@ def unread_data(metadata: Metadata, skipped_cameras: Collection[str]) -> list[Fi
     for camera in skipped_cameras:
         used.update(metadata.files_on_disk(camera))
     images = metadata.info.keys_of("image")  # Their cells may name files.
+    apart = ("meta", "valid") if exported_groups(metadata.root) else ("meta",)
     unread = []
     for name, path in files_of(metadata.root, follow_links=True):
         parts = name.split("/")
-        if name in used or parts[0] == "meta" or any(part.startswith(".") for part in parts):
+        if name in used or parts[0] in apart or any(part.startswith(".") for part in parts):
             continue
         kind = kind_of(name, path)
         if kind and not (kind == PICTURE and any(key in name for key in images)):

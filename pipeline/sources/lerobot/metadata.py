@@ -24,8 +24,8 @@ from pipeline.video.depth import DepthCoding
 
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
-_V2_DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
-_V2_VIDEO_PATH = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
+V2_DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
+V2_VIDEO_PATH = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
 _RESTORE = "Restore the file from a copy."
 
 
@@ -82,9 +82,9 @@ class Info(BaseModel):
     ) -> str:
         """Fill a path template. A "*" for the numbers gives a glob."""
         if camera is None:
-            template = self.data_path or (DATA_PATH if self.is_v3 else _V2_DATA_PATH)
+            template = self.data_path or (DATA_PATH if self.is_v3 else V2_DATA_PATH)
         else:
-            template = self.video_path or (VIDEO_PATH if self.is_v3 else _V2_VIDEO_PATH)
+            template = self.video_path or (VIDEO_PATH if self.is_v3 else V2_VIDEO_PATH)
         values = {"video_key": camera, "episode_index": episode}
         values |= {"chunk_index": chunk, "episode_chunk": chunk}
         values |= {"file_index": file, "episode_file": file}

@@ -1,0 +1,54 @@
+"""Check paths and write them in another trainer's format, with no settings file."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pipeline.api.direct import write_checked
+from pipeline.api.options import PathLike, as_paths
+from pipeline.errors import SettingsError
+from pipeline.report.document import Report
+from pipeline.settings.exports import Export
+from pipeline.stages.export import export_to
+from pipeline.stages.merge import Built
+from pipeline.stages.project import Project
+
+# `image_size` keeps the meaning that it has in `merge`, so that unlike sources can be joined.
+_OF_THE_EXPORT = Export.model_fields.keys() - {"image_size"}
+
+
+@dataclass(frozen=True)
+class Exported:
+    path: Path
+    episodes: int
+    frames: int
+    episodes_by_side: dict[str, int]
+    notes: list[str]  # What the format does not hold, and what its trainers need.
+    report: Report
+
+
+def export(
+    paths: PathLike | Iterable[PathLike], output: PathLike, to: str, **options: Any
+) -> Exported:
+    """Check recordings and write them in the format `to`, or raise CheckFailed.
+
+    An option is one of `merge` or of an export, or `valid`: one rule, such as {"fraction": 0.1}.
+    """
+    target, embodiment = Path(output).resolve(), options.get("embodiment") or "default"
+    if "exports" in options or {"valid", "valid_datasets"} <= options.keys():
+        raise SettingsError("Name the format with `to`, and give `valid` or `valid_datasets`.")
+    own = {key: options.pop(key) for key in _OF_THE_EXPORT & options.keys()}
+    options["exports"] = {embodiment: {to: own}}
+    if rule := options.pop("valid", None):
+        options["valid_datasets"] = {embodiment: rule}
+
+    def write(project: Project) -> Built[Any]:
+        ((name, formats),) = project.settings.exports.items()
+        return export_to(project, name, next(iter(formats)), target)
+
+    built, report = write_checked(as_paths(paths), target, options, write)
+    found = built.summary
+    return Exported(
+        target, found.episodes, found.frames, found.episodes_by_side, found.notes, report
+    )

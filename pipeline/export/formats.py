@@ -1,0 +1,15 @@
+"""The writer of each format. One is imported only when it is asked for, as its library is."""
+
+import pkgutil
+
+from pipeline.export.exporter import Exporter, Job
+from pipeline.settings.exports import Format
+
+_WRITERS: dict[Format, str] = {
+    "lerobot_v21": "lerobot_v21.writer:LeRobotV21Writer",
+}
+
+
+def exporter_for(format_: Format, job: Job) -> Exporter:
+    kind: type[Exporter] = pkgutil.resolve_name(f"pipeline.export.{_WRITERS[format_]}")
+    return kind(job)

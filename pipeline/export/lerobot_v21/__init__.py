@@ -1,0 +1,1 @@
+"""LeRobot v2.1, for openpi and GR00T."""
