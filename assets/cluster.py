@@ -13,7 +13,7 @@ from assets import keys
 from assets.failures import failing_plainly
 from assets.project import RESOURCES, project_asset, project_of
 from pipeline.errors import SettingsError
-from pipeline.ingest.part import build_part
+from pipeline.ingest.part import build_parts
 from pipeline.ingest.sealing import pending_parts, unsealed
 from pipeline.settings.schema import Cluster
 from pipeline.stages.gate import passed_selection
@@ -51,7 +51,7 @@ def scans_asset(source: str) -> dg.AssetsDefinition:
     def work(parts: Any) -> int:
         with failing_plainly():
             for part in parts:
-                build_part(part)
+                build_parts([part])
         return len(parts)
 
     @dg.op(name=f"{name}__collect")

@@ -1,10 +1,11 @@
 """What a check says about bad data, and the stable codes it says it with."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 Severity = Literal["error", "warning"]
+Grade = Literal["error", "warning", "ignore"]
 
 TIMESTAMPS = "sequential_timestamps"
 FRAME_INDICES = "valid_frame_indices"
@@ -73,6 +74,7 @@ KINDS = {
     "picture-black-throughout": Kind(INTEGRITY, "warning"),
     "episode-overlap": Kind(INTEGRITY, "warning"),
     "excluded-by-position": Kind(INTEGRITY, "warning"),
+    "edit-unused": Kind(INTEGRITY, "warning"),
     "episode-failed": Kind(INTEGRITY, "warning"),
     "state-missing": Kind(INTEGRITY, "warning"),
     "data-unread": Kind(INTEGRITY, "warning"),
@@ -124,11 +126,15 @@ class Finding:
     frames: tuple[int, int] | None = None
     source: str | None = None
     recording: str | None = None
+    is_raised: bool = False  # A warning that the settings make an error.
 
     @property
     def kind(self) -> Kind:
         family, _, check = self.code.partition(":")
-        return Kind(check, _OF_USERS[family]) if check else KINDS[self.code]
+        kind = Kind(check, _OF_USERS[family]) if check else KINDS[self.code]
+        if self.is_raised:  # With no episode to leave out, quarantine must not let it pass.
+            return Kind(kind.check, "error", "mismatch" if self.episode is None else "data")
+        return kind
 
     @property
     def is_error(self) -> bool:
@@ -152,6 +158,15 @@ def counted(number: int, noun: str) -> str:
 
 def user_code_of(check: str, is_warning: bool) -> str:
     return f"{'warning' if is_warning else 'check'}:{check}"
+
+
+def graded(findings: Iterable[Finding], grades: Mapping[str, Grade]) -> list[Finding]:
+    """Apply the setting `severity`."""
+    return [
+        replace(f, is_raised=True) if grades.get(f.code) == "error" and not f.is_error else f
+        for f in findings
+        if grades.get(f.code) != "ignore"
+    ]
 
 
 def errors_in(findings: Iterable[Finding]) -> list[Finding]:

@@ -4,12 +4,13 @@ import contextlib
 import itertools
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.catalog.episode import CatalogEpisode
+from pipeline.catalog.episode import CatalogEpisode, Place
 from pipeline.findings import Finding
 from pipeline.ingest.identity import motion_of
 from pipeline.ingest.runs import Marks
@@ -17,23 +18,33 @@ from pipeline.ingest.runs import Marks
 _MARKS_IN_MEMORY = 2_000_000
 
 
-@dataclass(frozen=True)
-class Overlap:
+class Overlap(NamedTuple):
     """Shared runs end in the frames `frames` of the episode. It has `other`'s actions there."""
 
     episode: CatalogEpisode
     other: CatalogEpisode
     frames: tuple[int, int]
 
-    @property
-    def finding(self) -> Finding:
-        problem = (
-            f"Around frames {self.frames[0]} to {self.frames[1] - 1}, the episode has the same "
-            f"actions as {self.other.label}, like two cuts of one take."
-        )
-        remedy = "None needed: they stay on one side of every split."
-        finding = self.episode.finding("episode-overlap", problem, remedy, "action")
-        return replace(finding, frames=self.frames)
+
+def overlap_faults(
+    overlaps: Iterable[Overlap], kept: Iterable[CatalogEpisode], are_linked: bool
+) -> list[Finding]:
+    """One for each kept episode that overlaps another."""
+    places, found = {episode.place for episode in kept}, dict[Place, Finding]()
+    remedy = (
+        "None needed: they stay on one side of every split."
+        if are_linked
+        else "Remove `link_overlaps`, so that they stay on one side of every split."
+    )
+    for episode, other, frames in overlaps:
+        if episode.place not in found and {episode.place, other.place} <= places:
+            problem = (
+                f"Around frames {frames[0]} to {frames[1] - 1}, the episode has the same "
+                f"actions as {other.label}, like two cuts of one take."
+            )
+            finding = episode.finding("episode-overlap", problem, remedy, "action")
+            found[episode.place] = replace(finding, frames=frames)
+    return list(found.values())
 
 
 def find_overlaps(episodes: Iterable[CatalogEpisode], scratch: Path) -> list[Overlap]:

@@ -6,11 +6,11 @@ import fnmatch
 import os
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pipeline.catalog.episode import CatalogEpisode, place_of
+from pipeline.catalog.episode import CatalogEpisode, Place, place_of
 from pipeline.catalog.measured import measured
 from pipeline.digest import digest_of
 from pipeline.errors import RobomillError
@@ -50,6 +50,9 @@ class IngestedSource:
     excluded: list[CatalogEpisode] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     excluded_findings: list[Finding] = field(default_factory=list)
+    # Those that came from inspecting a recording as a whole, and that no edit mends.
+    recording_findings: set[Finding] = field(default_factory=set)
+    edited: list[Shard] = field(default_factory=list)
     # For each name in the settings that fits nothing here, the finding that says so.
     unknown_names: dict[str, Finding] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -96,10 +99,23 @@ def gather_source(
     keys: set[str] = set()
     for ordinal, shard in enumerate(shards):
         keys |= _gather(source, shard, ordinal)
-    source.episodes, findings, source.unmeasured = measured(name, source.episodes)
-    source.findings += findings
     source.unknown_names = dict(_unknown_keys(source, keys))
     return source
+
+
+def measure(source: IngestedSource) -> None:
+    source.episodes, findings, source.unmeasured = measured(source.name, source.episodes)
+    source.findings += findings
+
+
+def set_aside(source: IngestedSource, places: Collection[Place]) -> None:
+    """Leave these episodes out. Their findings then close no gate."""
+    episodes, findings = source.episodes, source.findings
+    source.episodes = [episode for episode in episodes if episode.place not in places]
+    source.findings = [finding for finding in findings if place_of(finding) not in places]
+    source.excluded = source.excluded + [episode for episode in episodes if episode.place in places]
+    aside = [finding for finding in findings if place_of(finding) in places]
+    source.excluded_findings = source.excluded_findings + aside
 
 
 def summarise(source: IngestedSource) -> None:
@@ -119,21 +135,16 @@ def _sealed(path: Path, kind: type[Record]) -> Record:
 
 
 def _gather(source: IngestedSource, shard: Shard, ordinal: int) -> set[str]:
-    name, path = shard.files.name, shard.files.path
     info = _sealed(shard.folder / INFO_FILE, RecordingInfo)
     recording = IngestedRecording(shard, info, source.settings.stored_range)
-    source.recordings[name] = recording
-    findings, keys, built_range = list(info.findings), set(), None
+    source.recordings[shard.files.name] = recording
+    findings = _named(source, recording, info.findings, ordinal)
+    source.recording_findings.update(findings)
+    keys, built_range = set(), None
     for start, stop in _sealed(shard.seal_file, Seal).parts:
-        part = Part(shard, start, stop)
-        saved = _sealed(shard.folder / part.record_name, PartRecord)
-        for record in saved.episodes:
-            number = info.numbers[record.position] if info.numbered else ordinal
-            layout = None if record.layout is None else saved.layouts[record.layout]
-            source.episodes.append(
-                CatalogEpisode(source.name, name, number, record, part, layout, saved.notes)
-            )
-        findings += saved.findings
+        episodes, own, saved = read_part(source, Part(shard, start, stop), ordinal)
+        source.episodes += episodes
+        findings += own
         source.has_timestamps &= saved.has_timestamps
         source.fps = source.fps or saved.fps
         built_range = built_range or saved.built_range
@@ -143,19 +154,47 @@ def _gather(source: IngestedSource, shard: Shard, ordinal: int) -> set[str]:
     # Actions that also fit the default range can be merged with any that are checked against it.
     if actions and max(-actions.min.min(), actions.max.max()) > 1 + 1e-6:
         recording.stored_range = source.settings.with_range(built_range).stored_range
+    source.findings += dict.fromkeys(findings)
+    return keys
+
+
+def read_part(
+    source: IngestedSource, part: Part, ordinal: int
+) -> tuple[list[CatalogEpisode], list[Finding], PartRecord]:
+    """`ordinal` is the number of an episode that is a file and has no number of its own."""
+    name = part.shard.files.name
+    recording, saved = (
+        source.recordings[name],
+        _sealed(part.shard.folder / part.record_name, PartRecord),
+    )
+    episodes = []
+    for record in saved.episodes:
+        number = recording.info.numbers[record.position] if recording.info.numbered else ordinal
+        layout = None if record.layout is None else saved.layouts[record.layout]
+        episodes.append(
+            CatalogEpisode(source.name, name, number, record, part, layout, saved.notes)
+        )
+    return episodes, _named(source, recording, saved.findings, ordinal), saved
+
+
+def _named(
+    source: IngestedSource, recording: IngestedRecording, findings: Sequence[Finding], ordinal: int
+) -> list[Finding]:
+    """A shard's findings do not know what its recording is called, or where it lies."""
+    name, path = recording.shard.files.name, recording.shard.files.path
     repair = REPAIR.replace("PATH", shlex.quote(os.fsencode(path).decode(errors="replace")))
-    source.findings += [
+    is_numbered = recording.info.numbered
+    return [
         replace(
             finding,
             source=source.name,
             recording=name,
             file=finding.file or Path(name).name,
-            episode=finding.episode if info.numbered or finding.episode is None else ordinal,
+            episode=finding.episode if is_numbered or finding.episode is None else ordinal,
             remedy=finding.remedy.replace(REPAIR, repair),
         )
-        for finding in dict.fromkeys(findings)
+        for finding in findings
     ]
-    return keys
 
 
 def _add_spreads(moments: dict[str, Moments], part: PartRecord) -> None:

@@ -10,10 +10,10 @@ from typing import Literal, Self
 from pipeline.catalog import comparison
 from pipeline.catalog.duplicates import duplicate_faults, with_distinct_hashes
 from pipeline.catalog.episode import CatalogEpisode, Place, place_of
-from pipeline.catalog.overlaps import find_overlaps, takes_of
+from pipeline.catalog.overlaps import find_overlaps, overlap_faults, takes_of
 from pipeline.catalog.source import IngestedSource, sound_episodes
 from pipeline.digest import digest_of
-from pipeline.findings import ACTION_BOUNDS, TIMESTAMPS, Finding, errors_in
+from pipeline.findings import ACTION_BOUNDS, TIMESTAMPS, Finding, errors_in, graded
 from pipeline.settings.schema import Ranges, Settings
 from pipeline.validation.layout import Layout, widened
 
@@ -79,9 +79,16 @@ class Verdict:
 
 
 def judge(
-    settings: Settings, sources: Sequence[IngestedSource], scratch: Path, shared_flags: bool = False
+    settings: Settings,
+    sources: Sequence[IngestedSource],
+    scratch: Path,
+    remarks: Sequence[Finding] = (),
+    shared_flags: bool = False,
 ) -> Verdict:
-    """With `shared_flags`, a name in a source's settings need only fit one of the sources."""
+    """`remarks` are further findings, about the settings.
+
+    With `shared_flags`, a name in a source's settings need only fit one of the sources.
+    """
     verdict = Verdict(list(sources))
     unknown = [
         finding
@@ -94,10 +101,12 @@ def judge(
         for name in settings.embodiment_names
     }
     for name, own in groups.items():
-        findings = [f for f in unknown if settings.sources[f.source or ""].embodiment == name]
-        sound = _sound(settings, name, own, findings, verdict)
-        verdict.kept[name] = _without_duplicates(settings, sound, verdict)
-        verdict.takes[name] = _linked(own, verdict.kept[name], scratch, verdict)
+        names = {source.name for source in own}
+        findings = [f for f in (*unknown, *remarks) if f.source in names]
+        findings += [finding for source in own for finding in source.findings]
+        findings = graded(findings, settings.severity)
+        _choose(settings, name, own, findings, scratch, verdict)
+        _settle(settings, name, own[0].name, findings, verdict)
     verdict.findings.sort(key=lambda finding: not finding.is_error)
     verdict.not_checked = [item for s in sources for item in not_checked(s, settings.deep)]
     if verdict.passed:
@@ -107,71 +116,67 @@ def judge(
     return verdict
 
 
-def _sound(
+def _choose(
     settings: Settings,
     embodiment: str,
     sources: Sequence[IngestedSource],
     findings: list[Finding],
+    scratch: Path,
     verdict: Verdict,
-) -> list[CatalogEpisode]:
-    findings = findings + [finding for source in sources for finding in source.findings]
+) -> None:
+    """Compare the episodes with each other, add to `findings`, and note which are kept."""
     episodes = [episode for source in sources for episode in source.episodes]
-    sound = sound_episodes(episodes, findings)
-    findings += comparison.layout_faults(sound)
-    findings += comparison.range_faults(sources)
-    findings += comparison.value_faults(sources)
-    sound = sound_episodes(sound, findings)
-    faulty = {episode.place for episode in episodes} - {episode.place for episode in sound}
-    verdict.left_out |= dict.fromkeys(faulty, "quarantined")
-    verdict.left_out |= {e.place: "excluded" for source in sources for e in source.excluded}
+    excluded = [episode for source in sources for episode in source.excluded]
+    grades = settings.severity
+    findings += graded(comparison.layout_faults(sound_episodes(episodes, findings)), grades)
+    findings += graded(
+        [*comparison.range_faults(sources), *comparison.value_faults(sources)], grades
+    )
+    sound = with_distinct_hashes(sound_episodes(episodes, findings))
+    repeats = set()
+    for finding, is_dropped in duplicate_faults(sound, settings.on_duplicate == "drop"):
+        # What is dropped anyway is no error.
+        is_hidden = grades.get(finding.code) == "ignore"
+        findings += [finding] if is_dropped and not is_hidden else graded([finding], grades)
+        repeats |= {place_of(finding)} if is_dropped else set()
+    sound = [episode for episode in sound if episode.place not in repeats]
+    # Episodes that are left out link too, so that dropping one moves no other across a split.
+    overlaps = find_overlaps([*sound, *episodes, *excluded], scratch)
+    findings += graded(overlap_faults(overlaps, sound, settings.link_overlaps), grades)
+    links = overlaps if settings.link_overlaps else ()
+    verdict.takes[embodiment] = takes_of([*episodes, *excluded], links)
+    verdict.kept[embodiment] = sound_episodes(sound, findings)
+    kept = {episode.place for episode in verdict.kept[embodiment]}
+    verdict.left_out |= {e.place: "quarantined" for e in episodes if e.place not in kept}
+    verdict.left_out |= dict.fromkeys(repeats, "duplicate")
+    verdict.left_out |= {episode.place: "excluded" for episode in excluded}
+
+
+def _settle(
+    settings: Settings, embodiment: str, source: str, findings: list[Finding], verdict: Verdict
+) -> None:
+    """Decide which errors quarantine takes care of, and which close the gate."""
+    kept = len(verdict.kept[embodiment])
     damage = [finding for finding in errors_in(findings) if finding.kind.cause == "data"]
     if settings.on_invalid == "quarantine" and damage:
         # A recording that cannot be opened hides how many episodes it has, and counts as one.
         bad = len(set(map(place_of, damage)))
-        if not sound or bad / (bad + len(sound)) > settings.max_bad_share:
+        if not kept or bad / (bad + kept) > settings.max_bad_share:
             problem = (
-                f"{bad} of {bad + len(sound)} episodes of {embodiment} are bad; quarantine needs "
+                f"{bad} of {bad + kept} episodes of {embodiment} are bad; quarantine needs "
                 f"some left, and at most {settings.max_bad_share:.0%} bad."
             )
             remedy = "Mend the data or its settings, or raise `max_bad_share`."
-            findings.append(Finding("too-many-bad", problem, remedy, source=sources[0].name))
+            findings.append(Finding("too-many-bad", problem, remedy, source=source))
         else:
             verdict.quarantined += damage
             damage = []
-    if not sound and not errors_in(findings):
-        problem, remedy = f"No episode of {embodiment} is left.", "Shorten `exclude_episodes`."
-        findings.append(Finding("setting-wrong", problem, remedy, source=sources[0].name))
+    if not kept and not errors_in(findings):
+        problem = f"No episode of {embodiment} is left."
+        remedy = "Leave fewer out, in `exclude_episodes`, `filter` or the edits file."
+        findings.append(Finding("setting-wrong", problem, remedy, source=source))
     verdict.findings += findings
     verdict.blocking += [f for f in errors_in(findings) if damage or f.kind.cause != "data"]
-    return sound
-
-
-def _without_duplicates(
-    settings: Settings, episodes: Sequence[CatalogEpisode], verdict: Verdict
-) -> list[CatalogEpisode]:
-    episodes = with_distinct_hashes(episodes)
-    for finding, is_dropped in duplicate_faults(episodes, settings.on_duplicate == "drop"):
-        verdict.findings.append(finding)
-        if is_dropped:
-            verdict.left_out[place_of(finding)] = "duplicate"
-    return [episode for episode in episodes if episode.place not in verdict.left_out]
-
-
-def _linked(
-    sources: Sequence[IngestedSource],
-    kept: Sequence[CatalogEpisode],
-    scratch: Path,
-    verdict: Verdict,
-) -> dict[str, str]:
-    """Episodes that are left out link too, so that dropping one moves no other across a split."""
-    seen = [e for source in sources for e in (*source.episodes, *source.excluded)]
-    overlaps = find_overlaps([*kept, *seen], scratch)
-    warned: dict[Place, Finding] = {}
-    for overlap in overlaps:
-        if not {overlap.episode.place, overlap.other.place} & verdict.left_out.keys():
-            warned.setdefault(overlap.episode.place, overlap.finding)
-    verdict.findings += warned.values()
-    return takes_of(seen, overlaps)
 
 
 def _selection(sources: Sequence[IngestedSource], episodes: list[CatalogEpisode]) -> Selection:

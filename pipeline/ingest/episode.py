@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from pipeline.findings import Finding, Unreadable, errors_in, listed
-from pipeline.ingest.conform import conform, trim
+from pipeline.ingest.conform import conform, take, trim
 from pipeline.ingest.identity import episode_id, hash_episode
 from pipeline.ingest.recipe import Recipe
 from pipeline.ingest.steps import transformed
 from pipeline.ingest.user_steps import run_check
 from pipeline.measures.signals import Signals, take_signals
 from pipeline.measures.watch import Watched, watch_cameras
+from pipeline.settings.edits import Edit
 from pipeline.settings.schema import Source
-from pipeline.sources.columns import distinct_texts, is_numeric
+from pipeline.sources.columns import distinct_texts, is_numeric, repeated_text
 from pipeline.sources.episode import (
     ACTION,
     FRAME_INDEX,
@@ -35,6 +38,7 @@ from pipeline.video.decode import Picture
 class CheckedEpisode:
     findings: list[Finding] = field(default_factory=list)
     keys: set[str] = field(default_factory=set)  # What `rename` and `drop` may refer to.
+    edit: Edit | None = None
     has_timestamps: bool = True
     recorded: Episode | None = None  # With its keys chosen. None if it could not be read.
     id: str | None = None
@@ -46,8 +50,10 @@ class CheckedEpisode:
     first_row: int = 0  # Of those recorded, the first that `ready` has.
 
 
-def check_episode(recording: Recording, position: int, recipe: Recipe) -> CheckedEpisode:
-    result = CheckedEpisode()
+def check_episode(
+    recording: Recording, position: int, recipe: Recipe, edit: Edit | None = None
+) -> CheckedEpisode:
+    result = CheckedEpisode(edit=edit)
     with as_findings(result.findings):
         _read(recording, position, recipe, result)
         # Transforms are not given an episode that is known to be damaged.
@@ -75,12 +81,21 @@ def _read(recording: Recording, position: int, recipe: Recipe, result: CheckedEp
     result.keys |= set(episode.rows.column_names)
     if ACTION in episode.rows.column_names and is_numeric(episode.rows[ACTION].type):
         result.id = episode_id(episode.rows)
-    findings += [replace(f, file=raw.file) for f in numbering_faults(episode, recipe.source)]
+    cut = result.edit and result.edit.frames
+    if cut and cut[1] > len(episode.rows):
+        problem = f"The edit of {result.id} keeps frames {list(cut)}, of {len(episode.rows)}."
+        raise Unreadable("setting-wrong", problem, "Correct `frames` in the edits file.")
+    # Rows that are out of step before a cut leave the pictures after it in doubt.
+    numbered = replace(episode, rows=episode.rows.slice(0, cut[1])) if cut else episode
+    findings += [replace(f, file=raw.file) for f in numbering_faults(numbered, recipe.source)]
     if recipe.deep:
         faulty = [raw.cameras.get(finding.feature or "") for finding in errors_in(raw.findings)]
         cameras = {name: camera for name, camera in episode.cameras.items() if camera not in faulty}
-        result.watched = watch_cameras(replace(episode, cameras=cameras))
-        findings += picture_faults(episode, result.watched)
+        shown = replace(episode, cameras=cameras)
+        shown = take(shown, np.arange(*cut)) if cut else shown
+        watched = watch_cameras(shown)
+        findings += picture_faults(shown, watched, cut[0] if cut else 0)
+        result.watched = None if cut else watched
 
 
 def _transform(recorded: Episode, recipe: Recipe, result: CheckedEpisode) -> None:
@@ -90,10 +105,27 @@ def _transform(recorded: Episode, recipe: Recipe, result: CheckedEpisode) -> Non
         episode = _with_pointers_following(transformed(episode, recipe, result.id), recorded)
         if shifts := [step.shift.frames for step in recipe.source.transforms if step.shift]:
             result.first_row, result.watched = sum(max(0, frames) for frames in shifts), None
+    if result.edit:
+        episode, result.first_row = _edited(episode, result.edit, result.first_row)
     ranges = recipe.source.with_range(episode.built_range).action_range
     faults = [*episode.findings, *value_faults(episode.rows, ranges, result.first_row)]
     result.findings += [replace(fault, file=recorded.file) for fault in faults]
     result.transformed = episode
+
+
+def _edited(episode: Episode, edit: Edit, first_row: int) -> tuple[Episode, int]:
+    """`first_row` is the recorded frame that the episode starts with, before and after."""
+    if edit.frames:
+        start, stop = np.clip(np.array(edit.frames) - first_row, 0, len(episode.rows)).tolist()
+        if start == stop:
+            problem = f"The edit keeps frames {list(edit.frames)}, which `shift` cuts off."
+            raise Unreadable("setting-wrong", problem, "Correct `frames` in the edits file.")
+        episode, first_row = take(episode, np.arange(start, stop)), first_row + start
+    if edit.task is not None:
+        rows, text = episode.rows, repeated_text(edit.task, len(episode.rows))
+        rows = rows.set_column(rows.column_names.index(TASK), TASK, text)
+        episode = _with_pointers_following(replace(episode, rows=rows), episode)
+    return episode if edit.success is None else replace(episode, success=edit.success), first_row
 
 
 def _prepare(episode: Episode, recipe: Recipe, result: CheckedEpisode) -> None:
@@ -126,8 +158,8 @@ def _remarks(episode: Episode, source: Source) -> Iterator[Finding]:
     if not all(any(map(str.isalnum, task)) for task in distinct_texts(episode.rows[TASK])):
         yield Finding("task-blank", "The task text is blank.", "State one with `task`.")
     if episode.success is False:
-        problem = "The recording marks the episode as failed."
-        yield Finding("episode-failed", problem, "Leave it out with `exclude_episodes`.")
+        remedy = "To leave such episodes out, set `filter: success IS NOT false`."
+        yield Finding("episode-failed", "The episode is marked as failed.", remedy)
     is_unwanted = source.state == () or is_dropped(source, STATE)
     if STATE not in episode.rows.column_names and not is_unwanted:
         others = [

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -55,28 +55,24 @@ def inspect_recording(shard: Shard) -> None:
     save(shard.draft / INFO_FILE, replace(info, findings=tuple(findings)))
 
 
-def build_part(part: Part) -> None:
-    """The record is saved last, and so marks the part as done."""
-    with contextlib.ExitStack() as stack:
-        builder = _PartBuilder(part, stack)
-        for position, number, checked in _checked_episodes(part, stack):
-            stop_if_given_up()
-            builder.add(position, number, checked)
-    save(part.shard.draft / part.record_name, builder.finished())
-
-
-def _checked_episodes(
-    part: Part, stack: contextlib.ExitStack
-) -> Iterator[tuple[int, int | None, CheckedEpisode]]:
+def build_parts(parts: Sequence[Part]) -> None:
+    """Build parts of one recording, which is opened once. A part's record marks it as done."""
     failures: list[Finding] = []
-    with as_findings(failures):
-        recording = stack.enter_context(part.shard.open())
-    for position in range(part.start, part.stop):
-        if failures:
-            yield position, None, CheckedEpisode(failures)
-        else:
-            checked = check_episode(recording, position, part.shard.recipe)
-            yield position, recording.numbers[position], checked
+    with contextlib.ExitStack() as opened:
+        with as_findings(failures):
+            recording = opened.enter_context(parts[0].shard.open())
+        for part in parts:
+            shard = part.shard
+            with contextlib.ExitStack() as stack:
+                builder = _PartBuilder(part, stack)
+                for position in range(part.start, part.stop):
+                    stop_if_given_up()
+                    if failures:
+                        builder.add(position, None, CheckedEpisode(failures))
+                    else:
+                        checked = check_episode(recording, position, shard.recipe, shard.edit)
+                        builder.add(position, recording.numbers[position], checked)
+            save(shard.draft / part.record_name, builder.finished())
 
 
 class _PartBuilder:

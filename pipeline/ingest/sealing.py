@@ -1,11 +1,12 @@
 """Find out what of some shards is still to do, do it on all cores, and seal them."""
 
+import itertools
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pipeline.errors import SourceChanged
-from pipeline.ingest.part import build_part, inspect_recording
+from pipeline.ingest.part import build_parts, inspect_recording
 from pipeline.ingest.records import PartRecord, RecordingInfo, Seal
 from pipeline.ingest.shard import INFO_FILE, Part, Shard
 from pipeline.parallel import Item, in_processes, in_threads
@@ -17,6 +18,7 @@ from pipeline.store.records import PARTIAL, load, save
 _PART_BYTES = 48_000_000
 _MOST_PARTS = 256
 _MOST_EPISODES_PER_PART = 500
+_FEWEST_LOTS = 8
 # Threads share the work on pictures well, but not the work that each episode takes in Python.
 _EPISODES_WORTH_PROCESSES = 600
 
@@ -35,7 +37,7 @@ def unsealed(shards: Sequence[Shard], digests: Digests, retry: bool) -> list[Sha
 
 def pending_parts(shards: Sequence[Shard], settings: Settings, label: str) -> list[Part]:
     """Open each of these unsealed recordings, and return the parts that are not built yet."""
-    unopened = [shard for shard in shards if _info(shard) is None]
+    unopened = [shard for shard in shards if shard.only is None and _info(shard) is None]
     _spread(inspect_recording, unopened, len(unopened), f"Opening {label}")
     parts = (part for shard in shards for part in _parts(shard, settings, len(shards)))
     return [part for part in parts if _record(part) is None]
@@ -44,9 +46,27 @@ def pending_parts(shards: Sequence[Shard], settings: Settings, label: str) -> li
 def ingest(shards: Sequence[Shard], settings: Settings, digests: Digests, label: str) -> bool:
     """Build and seal these unsealed shards. Return whether any now holds something new."""
     parts = pending_parts(shards, settings, label)
-    _spread(build_part, parts, sum(part.stop - part.start for part in parts), f"Ingesting {label}")
+    _spread(
+        build_parts,
+        _lots(parts),
+        sum(part.stop - part.start for part in parts),
+        f"Ingesting {label}",
+    )
+    for shard in {shard.files.path: shard for shard in shards}.values():
+        _require_unchanged(shard)
     news = [_seal(shard, _parts(shard, settings, len(shards)), digests) for shard in shards]
     return any(news)
+
+
+def _lots(parts: Sequence[Part]) -> list[list[Part]]:
+    """Edited episodes go together, since opening a recording can cost more than redoing one."""
+    lots = [[part] for part in parts if part.shard.only is None]
+    edited = [part for part in parts if part.shard.only is not None]
+    for _, group in itertools.groupby(edited, lambda part: (part.shard.files, part.shard.recipe)):
+        own = list(group)
+        size = -(-len(own) // _FEWEST_LOTS)
+        lots += [own[at : at + size] for at in range(0, len(own), size)]
+    return lots
 
 
 def _spread(work: Callable[[Item], None], items: Sequence[Item], episodes: int, label: str) -> None:
@@ -63,6 +83,8 @@ def _record(part: Part) -> PartRecord | None:
 
 def _parts(shard: Shard, settings: Settings, recordings: int) -> list[Part]:
     """File size says little about the cost of pictures, so few recordings are cut finer."""
+    if shard.only is not None:
+        return [Part(shard, shard.only, shard.only + 1)]
     info = _info(shard)
     count = len(info.numbers) if info else 0
     least_parts = -(-(16 if settings.deep or settings.cluster else 4) // recordings)
@@ -75,12 +97,15 @@ def _parts(shard: Shard, settings: Settings, recordings: int) -> list[Part]:
     return [Part(shard, start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def _seal(shard: Shard, parts: Sequence[Part], digests: Digests) -> bool:
+def _require_unchanged(shard: Shard) -> None:
     files = shard.files
     if list_files(files.path, shard.recipe.source.follow_links) != files.listing:
         raise SourceChanged(
             f"{files.path} changed while it was read. Run again once it is complete."
         )
+
+
+def _seal(shard: Shard, parts: Sequence[Part], digests: Digests) -> bool:
     records = [_info(shard), *map(_record, parts)]
     is_final = not any(f.code == "unreadable" for r in records if r for f in r.findings)
     for partial in list(shard.draft.rglob(f"{PARTIAL}*")):

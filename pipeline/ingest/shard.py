@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pipeline.digest import digest_of
 from pipeline.ingest.recipe import Recipe
+from pipeline.settings.edits import Edit
 from pipeline.sources.episode import Recording
 from pipeline.sources.faults import reading
 from pipeline.sources.formats import open_recording, telling_name
@@ -21,11 +22,15 @@ class Shard:
     files: RecordingFiles
     recipe: Recipe
     home: Path  # Named by the recording's content, and holding its shards under every recipe.
+    # For the shard of one edited episode: its position, and the edit.
+    only: int | None = None
+    edit: Edit | None = None
 
     @cached_property
     def folder(self) -> Path:
         name = telling_name(self.files.path)
-        return self.home / digest_of(self.recipe.key, name, self.files.listing.links_outside)
+        edit = self.edit and (self.only, self.edit.effect)
+        return self.home / digest_of(self.recipe.key, name, self.files.listing.links_outside, edit)
 
     @property
     def seal_file(self) -> Path:

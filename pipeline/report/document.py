@@ -68,9 +68,8 @@ class Report:
 
 
 def reported(finding: Finding) -> ReportedFinding:
-    return ReportedFinding(
-        severity=finding.kind.severity, check=finding.kind.check, **vars(finding)
-    )
+    said = {name: value for name, value in vars(finding).items() if name != "is_raised"}
+    return ReportedFinding(severity=finding.kind.severity, check=finding.kind.check, **said)
 
 
 def quarantined_episodes(findings: Iterable[Finding]) -> list[Quarantined]:

@@ -13,7 +13,7 @@ from pipeline.errors import SettingsError
 from pipeline.settings.schema import Settings
 from pipeline.user_code import anchored
 
-MAX_SETTINGS_BYTES = 2_000_000
+MAX_SETTINGS_MB = 2
 
 
 class _TypedByHand(yaml.SafeLoader):
@@ -45,22 +45,26 @@ def find_settings_file(given: Path | None = None) -> Path:
     return Path(given or os.environ.get("ROBOMILL_CONFIG") or "robomill.yaml").absolute()
 
 
-def load_settings(path: Path) -> Settings:
-    """Read a settings file. Its relative paths start at the file."""
+def read_yaml(path: Path, most_mb: int) -> Any:
     try:
-        if path.stat().st_size > MAX_SETTINGS_BYTES:
-            raise SettingsError(f"{path} is larger than 2 MB, which no settings file is.")
+        if path.stat().st_size > most_mb * 1e6:
+            raise SettingsError(f"{path} is larger than {most_mb} MB, the limit for such a file.")
         with path.open("rb") as file:
-            given = yaml.load(file, _TypedByHand)
-    except FileNotFoundError:
-        raise SettingsError(
-            f"There is no settings file at {path}. Write one with `robomill init PATH...`, "
-            "or name one with -c."
-        ) from None
+            return yaml.load(file, _TypedByHand)
     except yaml.reader.ReaderError as error:
         raise SettingsError(f"{path} is not UTF-8 text; save it as UTF-8. {error}") from None
     except (OSError, yaml.YAMLError, RecursionError) as error:
         raise SettingsError(f"Cannot read {path}: {error}") from None
+
+
+def load_settings(path: Path) -> Settings:
+    """Read a settings file. Its relative paths start at the file."""
+    if not path.exists():
+        raise SettingsError(
+            f"There is no settings file at {path}. Write one with `robomill init PATH...`, "
+            "or name one with -c."
+        )
+    given = read_yaml(path, MAX_SETTINGS_MB)
     if not isinstance(given, dict):
         raise SettingsError(f"{path} must hold `key: value` settings, with at least `sources`.")
     return parse_settings(given, path.absolute().parent, label=str(path))
@@ -77,8 +81,7 @@ def parse_settings(given: dict[str, Any], base: Path, label: str = "settings") -
     try:
         settings = Settings.model_validate(given)
     except ValidationError as error:
-        lines = dict.fromkeys(_explain(dict(problem)) for problem in error.errors())
-        raise SettingsError(f"{label}:\n  " + "\n  ".join(lines)) from None
+        raise SettingsError(explain(error, label)) from None
     sources = {
         name: source.model_copy(
             update={
@@ -90,7 +93,9 @@ def parse_settings(given: dict[str, Any], base: Path, label: str = "settings") -
     }
     output = (base / os.path.expanduser(settings.output)).resolve()
     checks = tuple(anchored(reference, base) for reference in settings.checks)
-    return settings.model_copy(update={"sources": sources, "output": output, "checks": checks})
+    edits = settings.edits and (base / os.path.expanduser(settings.edits)).absolute()
+    places = {"sources": sources, "output": output, "checks": checks, "edits": edits}
+    return settings.model_copy(update=places)
 
 
 def _anchor(path: str | None, base: Path) -> str | None:
@@ -101,6 +106,11 @@ def _anchor(path: str | None, base: Path) -> str | None:
     if (base / path).exists():
         return glob.escape(os.path.abspath(base / path))
     return os.path.normpath(os.path.join(glob.escape(str(base.absolute())), path))
+
+
+def explain(error: ValidationError, label: str) -> str:
+    lines = dict.fromkeys(_explain(dict(problem)) for problem in error.errors())
+    return "\n  ".join([f"{label}:", *lines])
 
 
 def _explain(problem: dict[str, Any]) -> str:

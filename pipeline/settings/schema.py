@@ -1,5 +1,6 @@
 """Every setting, with its default. docs/settings.md explains them."""
 
+import difflib
 import re
 import zoneinfo
 from pathlib import Path
@@ -16,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from pipeline.findings import CHECKS
+from pipeline.findings import CHECKS, KINDS, Grade
 from pipeline.settings.exports import Exports
 from pipeline.settings.section import Section, as_list
 from pipeline.settings.transforms import Reference, Transforms
@@ -245,6 +246,24 @@ def _is_rule(value: Any) -> bool:
     return not isinstance(value, dict) or not any(isinstance(v, dict) for v in value.values())
 
 
+def _as_condition(value: Any) -> Any:
+    return (str(value).strip().rstrip(";") or None) if isinstance(value, str | bool) else value
+
+
+def _check_grades(grades: dict[str, Grade]) -> dict[str, Grade]:
+    for code, grade in grades.items():
+        is_users_warning = code.startswith("warning:")
+        if not (code in KINDS or is_users_warning or code.startswith("check:")):
+            near = difflib.get_close_matches(code, KINDS, 1)
+            raise ValueError(
+                f"'{code}' is no code" + (f"; did you mean '{near[0]}'?" if near else "")
+            )
+        is_warning = is_users_warning or (code in KINDS and KINDS[code].severity == "warning")
+        if not is_warning and grade != "error":
+            raise ValueError(f"'{code}' is an error, which cannot be lowered")
+    return grades
+
+
 class Settings(Section):
     sources: dict[Name, Annotated[Source, _shorthand("path")]] = Field(min_length=1)
     output: Path = Path("build")
@@ -252,6 +271,10 @@ class Settings(Section):
     on_invalid: Literal["fail", "quarantine"] = "fail"
     max_bad_share: float = Field(0.5, ge=0, le=1)
     on_duplicate: Literal["keep", "drop"] = "keep"
+    link_overlaps: bool = True
+    edits: Path | None = None
+    filter: Annotated[str | None, BeforeValidator(_as_condition)] = None
+    severity: Annotated[dict[str, Grade], AfterValidator(_check_grades)] = {}
     deep: bool = False
     checks: Annotated[tuple[Reference, ...], BeforeValidator(as_list)] = ()
     embodiments: dict[Name, Embodiment] = {}

@@ -25,9 +25,11 @@ from pipeline.store.stamps import current_stamp, read_stamp
 from pipeline.store.versions import add_version, list_versions, prune_versions
 from pipeline.store.workspace import Workspace
 
-# They say where and when a run happens, and change nothing in its result.
+# They say where and when a run happens, and change nothing in its result. Of the edits,
+# the content counts and not the file's name.
 NOT_OF_A_VERSION = (
     "output", "keep_versions", "sensor", "schedule", "publish", "cluster", "batch_episodes",
+    "edits",
 )  # fmt: skip
 
 
@@ -67,7 +69,7 @@ def manifest_of(project: Project) -> Manifest:
         for source in passed_verdict(project).sources
     }
     manifest = Manifest(1, __version__, digest_of(STAGE_VERSIONS), {}, sources, embodiments)
-    manifest = replace(manifest, user_code=project.code_keys)
+    manifest = replace(manifest, user_code=project.code_keys, edits=project.edit_effects)
     id_ = digest_of(manifest, _portable(settings), saved.catalog)[:12]
     # The cluster's addresses can hold passwords.
     stored = settings.model_dump(mode="json", exclude={"cluster"})

@@ -15,7 +15,7 @@ from pipeline.store.records import load
 from pipeline.store.stamps import current_stamp
 
 _CHANGED = (
-    "The sources, the settings or robomill changed after the last check. "
+    "The sources, the settings, the edits or robomill changed after the last check. "
     "Materialize validation_report again."
 )
 
@@ -39,7 +39,8 @@ def verdict_file(project: Project) -> Path:
 def inputs_key(project: Project, sources: Iterable[SourceFiles]) -> str:
     """By sizes and times, so that the gate opens no file."""
     fingerprints = [files.fingerprint for files in sources]
-    return digest_of(project.settings, project.code_keys, fingerprints, STAGE_VERSIONS, __version__)
+    given = (project.settings, project.code_keys, project.edit_effects)
+    return digest_of(given, fingerprints, STAGE_VERSIONS, __version__)
 
 
 def merge_keys(project: Project, verdict: Verdict) -> dict[str, str]:

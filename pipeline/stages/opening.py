@@ -20,7 +20,7 @@ _NOT_REPEATED: dict[str, Any] = {"publish": {}, "schedule": None, "sensor": {"en
 def open_project(path: Path) -> Project:
     manifest = read_manifest(path) if path.suffix == ".json" and path.is_file() else None
     if manifest is None:
-        return Project(load_settings(path))
+        return Project(load_settings(path), usual_edits=path.with_name("edits.yaml"))
     if manifest.format != 1:
         raise SettingsError(f"{path} has format {manifest.format}, which needs a newer robomill.")
     return _project_of(manifest, path)

@@ -4,18 +4,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from pydantic_core import to_json
 
+from pipeline.catalog.edits import drop_edited, edited_shards, put_in_place, unused_edits
 from pipeline.catalog.exclusions import Hit, exclude
-from pipeline.catalog.source import IngestedSource, gather_source, summarise
+from pipeline.catalog.filtering import judge_filtered
+from pipeline.catalog.source import IngestedSource, gather_source, measure, summarise
 from pipeline.catalog.verdict import Verdict, judge
 from pipeline.digest import digest_of
 from pipeline.errors import SourceChanged
+from pipeline.findings import Finding, graded
 from pipeline.ingest.recipe import recipe_of
 from pipeline.ingest.sealing import ingest, unsealed
 from pipeline.ingest.shard import Shard
 from pipeline.settings import Settings
+from pipeline.settings.edits import Edit, load_edits, parse_edits
 from pipeline.sources.formats import glob_matches
 from pipeline.sources.locate import RecordingFiles, SourceFiles, locate
 from pipeline.store.digests import Digests
@@ -33,6 +38,7 @@ class Project:
         for_writing: bool = True,
         shared_flags: bool = False,
         rebuilds: Manifest | None = None,
+        usual_edits: Path | None = None,
     ) -> None:
         """With `shared_flags`, a name in a source's settings need only fit one of the sources.
 
@@ -42,6 +48,7 @@ class Project:
         self.workspace = Workspace(settings.output)
         self.report = report or self.workspace.report
         self.rebuilds = rebuilds
+        self.edits_file = settings.edits or usual_edits
         self._for_writing, self._shared_flags = for_writing, shared_flags
         self._sources: dict[str, IngestedSource] = {}
         self._verdict: Verdict | None = None
@@ -62,6 +69,17 @@ class Project:
     @property
     def code_keys(self) -> list[str]:
         return [function.key for function in self.code.values()]
+
+    @cached_property
+    def edits(self) -> dict[str, Edit]:
+        """As they are when first asked for. A change during a run is for the next."""
+        if self.rebuilds:
+            return parse_edits(self.rebuilds.edits, "The manifest's edits")
+        return load_edits(self.edits_file) if self.edits_file else {}
+
+    @property
+    def edit_effects(self) -> dict[str, dict[str, Any]]:
+        return {id_: edit.effect for id_, edit in sorted(self.edits.items()) if edit.effect}
 
     def require_apart(self, output: Path) -> None:
         """Also refuses an output that a source's glob would match once it exists."""
@@ -121,30 +139,51 @@ class Project:
             if retry or name not in self._sources or self._sources[name].files != files
         }
         if changed:
-            pending = unsealed([s for own in changed.values() for s in own], self.digests, retry)
             label = names[0] if len(names) == 1 else "the sources"
-            has_news = ingest(pending, self.settings, self.digests, label)
-            self.digests.save()
+            has_news = self._ingest([s for own in changed.values() for s in own], retry, label)
             self._verdict = None
             for name, shards in changed.items():
-                self._sources[name] = self._gathered(name, present[name], shards)
-                self._sources[name].was_current = not has_news
+                source = gather_source(name, self.settings.sources[name], present[name], shards)
+                edited = edited_shards(source, self.edits)
+                has_edits = self._ingest(list(edited.values()), retry, f"the edits of {name}")
+                source.was_current = not (has_news or has_edits)
+                put_in_place(source, edited)
+                self._curate(source)
+                self._sources[name] = source
         return [self._sources[name] for name in names]
 
-    def _gathered(self, name: str, files: SourceFiles, shards: list[Shard]) -> IngestedSource:
-        source = gather_source(name, self.settings.sources[name], files, shards)
-        file = self.workspace.state / "positions" / f"{digest_of(name)}.json"
+    def _ingest(self, shards: list[Shard], retry: bool, label: str) -> bool:
+        has_news = ingest(unsealed(shards, self.digests, retry), self.settings, self.digests, label)
+        self.digests.save()
+        return has_news
+
+    def _curate(self, source: IngestedSource) -> None:
+        measure(source)
+        source.findings = graded(source.findings, self.settings.severity)
+        file = self.workspace.state / "positions" / f"{digest_of(source.name)}.json"
         # A manifest lists its recordings, so there a position cannot have shifted.
         before = {} if self.rebuilds else load(file, dict[str, Hit]) or {}
         hits = exclude(source, before)
         if hits != before and not self.rebuilds:
             save_if_changed(file, to_json(hits))
+        drop_edited(source, self.edits)
         summarise(source)
-        return source
 
     def verdict(self) -> Verdict:
-        sources = self.sources(list(self.settings.sources))
+        settings, sources = self.settings, self.sources(list(self.settings.sources))
         if self._verdict is None:
-            scratch = self.workspace.scratch
-            self._verdict = judge(self.settings, sources, scratch, self._shared_flags)
+            scratch, remarks = self.workspace.scratch, self._remarks_on_edits(sources)
+            self._verdict = judge_filtered(
+                settings,
+                sources,
+                lambda own: judge(settings, own, scratch, remarks, self._shared_flags),
+            )
         return self._verdict
+
+    def _remarks_on_edits(self, sources: Sequence[IngestedSource]) -> list[Finding]:
+        named = self.settings.edits
+        if named and not self.rebuilds and not named.exists():
+            problem = f"The edits file {named.name} does not exist, so nothing is edited."
+            remedy = "Correct `edits`, unless the file is yet to be written."
+            return [Finding("edit-unused", problem, remedy, source=sources[0].name)]
+        return list(unused_edits(sources, self.edits))

@@ -41,6 +41,7 @@ def _links(takes: dict[str, str]) -> list[tuple[str, str]]:
 def validate(project: Project, with_catalog: bool = True) -> Verdict:
     verdict, cache = project.verdict(), project.workspace.cache
     shards = [r.shard for source in verdict.sources for r in source.recordings.values()]
+    shards += [shard for source in verdict.sources for shard in source.edited]
     folders = [str(shard.folder.relative_to(cache)) for shard in shards]
     keys = merge_keys(project, verdict)
     shown = [(s.settings, s.files.commit, s.fingerprint, s.notes) for s in verdict.sources]
@@ -57,7 +58,7 @@ def validate(project: Project, with_catalog: bool = True) -> Verdict:
         {name: digest_of(_links(takes)) for name, takes in verdict.takes.items()},
         file_digest(project.workspace.catalog) if with_catalog else None,
         folders,
-        [str(shard.files.path) for shard in shards],
+        list(dict.fromkeys(str(shard.files.path) for shard in shards)),
     )
     before = load(verdict_file(project), SavedVerdict)
     if before is None or before.report_key != saved.report_key or not has_report(project.report):

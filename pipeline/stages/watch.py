@@ -35,7 +35,7 @@ def tick(project: Project, before: Watch, now: float) -> tuple[Watch, str | None
     answers, trouble = _ask_hub(on_hub) if on_hub else ({}, "")
     # An outage is no change of the source.
     commits = {name: answers.get(name) or before.commits.get(name, "") for name in on_hub}
-    state = digest_of(settings, marks, commits, *project.code_keys)
+    state = digest_of(settings, marks, commits, project.edit_effects, *project.code_keys)
     watch = replace(before, seen=state, commits=commits)
     if state != before.seen:
         watch = replace(watch, seen_since=now)

@@ -21,7 +21,7 @@ class Digests:
 
     def of(self, path: Path, fingerprint: str | None = None, follow_links: bool = False) -> str:
         """Digest a file or folder, wherever it lies. `fingerprint` is that of its listing."""
-        fingerprint = fingerprint or list_files(path).fingerprint
+        fingerprint = fingerprint or list_files(path, follow_links).fingerprint
         known = self._known.get(_name(path))
         if known is None or known[0] != fingerprint:
             files = files_of(path, follow_links)

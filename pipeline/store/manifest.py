@@ -35,6 +35,7 @@ class Manifest:
     embodiments: dict[str, EmbodimentEntry]
     version: str | None = None  # Version 0.1 kept no versions.
     user_code: list[str] = field(default_factory=list)  # As file.py:function@digest.
+    edits: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 def read_manifest(path: Path) -> Manifest | None:

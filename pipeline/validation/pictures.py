@@ -14,14 +14,16 @@ from pipeline.sources.episode import ACTION, STATE, Episode
 _FROZEN_SECONDS = 0.25
 
 
-def picture_faults(episode: Episode, watched: Watched) -> Iterator[Finding]:
+def picture_faults(episode: Episode, watched: Watched, first: int = 0) -> Iterator[Finding]:
+    """Frames are counted from `first`."""
     keys = [key for key in (STATE, ACTION) if key in episode.rows.column_names]
     motion = to_matrix(episode.rows[keys[0]]).astype(float) if keys else None
     least = max(6, round(_FROZEN_SECONDS * (episode.fps or 30)))
     for name, footage in watched.items():
         black, scenes = footage.black, footage.scenes
         if footage.fault:
-            yield replace(footage.fault, feature=name, frames=(len(black), len(black) + 1))
+            frame = first + len(black)
+            yield replace(footage.fault, feature=name, frames=(frame, frame + 1))
             continue
         count = len(episode.rows)
         if len(black) != count:
@@ -32,9 +34,9 @@ def picture_faults(episode: Episode, watched: Watched) -> Iterator[Finding]:
         for start, length in zip(*np.unique(scenes, return_counts=True), strict=True):
             if length >= least and _moves(motion, start, start + length):
                 frozen[start : start + length] = True
-        yield from _report("black", name, np.array(black), "is black")
+        yield from _report("black", name, np.array(black), "is black", first)
         yield from _report(
-            "frozen", name, frozen & ~np.array(black), "stands still while the robot moves"
+            "frozen", name, frozen & ~np.array(black), "stands still while the robot moves", first
         )
 
 
@@ -46,8 +48,10 @@ def _moves(motion: NDArray[np.float64] | None, start: int, stop: int) -> bool:
     return bool(whole.any() and (here > 0.1 * whole)[whole > 0].mean() >= 0.5)
 
 
-def _report(kind: str, camera: str, bad: NDArray[np.bool_], what: str) -> Iterator[Finding]:
-    frames = np.flatnonzero(bad)
+def _report(
+    kind: str, camera: str, bad: NDArray[np.bool_], what: str, first: int
+) -> Iterator[Finding]:
+    frames = first + np.flatnonzero(bad)
     if len(frames):
         yield Finding(
             f"picture-{kind}" + ("" if 2 * len(frames) >= len(bad) else "-briefly"),

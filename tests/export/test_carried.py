@@ -32,6 +32,11 @@ def test_pointers_into_the_task_table_keep_their_text(tmp_path, merge):
         assert list(texts[rows["task_index"][::4]]) == ["open", "close", "close", "sweep"]
         assert set(texts[rows[POINTER]]) == {"valid"}
         assert read_json(merged / "meta/modality.json") == MODALITY
+    renamed = merge(second, "--rename", f"{POINTER}=verdict", name="renamed")
+    joined = merge(merge(first, "--rename", f"{POINTER}=verdict", name="x"), renamed, name="joined")
+    assert set(
+        pd.read_parquet(joined / "meta/tasks.parquet").index[rows_of(joined)["verdict"]]
+    ) == {"valid"}
     plain = write_lerobot(tmp_path / "c", [4], 9, cameras=())
     mixed = merge(first, plain, "--drop", POINTER, name="mixed")
     assert not (mixed / "meta/modality.json").exists()

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from pipeline.catalog.verdict import Selection
-from pipeline.errors import GateClosed
+from pipeline.errors import GateClosed, SettingsError
 from pipeline.export.lerobot.videos import VideoPlan
 from pipeline.export.lerobot.writer import LeRobotWriter
 from pipeline.stages import train as train_stage
@@ -291,3 +291,21 @@ def test_duplicates_stay_together_or_are_dropped(tmp_path):
         takes = assert_sound(tmp_path / "build/training/train/default")
         assert {takes.count(take) for take in takes} == {copies}
         assert "duplicate-episode" in json.dumps(read_json(tmp_path / "build/report/report.json"))
+
+
+def test_items_hold_further_columns_on_request(tmp_path):
+    def more(_, values):
+        values["next.reward"] = values["frame_index"] / 10
+        values["goal"] = values[STATE][:, :2] * 2
+        values["phase"] = np.array(["reach", "grasp"])[values["frame_index"] // 3]
+
+    write_lerobot(tmp_path / "a", [6], cameras=(), columns=more)
+    materialized(write_settings(tmp_path, {"a": "a"}, windows={"horizon": 4}))
+    folder = tmp_path / "build/training/train/default"
+    item = WindowDataset(folder, columns=["goal", "next.reward", "phase"])[4]
+    assert item["next.reward"].tolist() == [[0.3], [0.4], [0.5], [0.5]]
+    assert item["goal"].tolist() == [[2, 6], [2, 8], [2, 10], [2, 10]]
+    assert (item["phase"], item["goal_is_pad"].tolist()) == (["grasp"] * 4, [0, 0, 0, 1])
+    assert "goal" not in WindowDataset(folder)[4]
+    with pytest.raises(SettingsError, match=r"has no reward.*next\.reward"):
+        WindowDataset(folder, columns=["reward"])

@@ -18,6 +18,7 @@ from pipeline.ingest.records import EpisodeRecord
 from pipeline.settings.schema import Merge
 from pipeline.sources.columns import text_column, to_column
 from pipeline.sources.lerobot.metadata import DATA_PATH, VIDEO_PATH
+from pipeline.sources.lerobot.own_output import OwnOutput, write_own_output
 
 
 def texts_of(record: EpisodeRecord) -> list[str]:
@@ -89,8 +90,8 @@ def write_tasks(folder: Path, tasks: Mapping[int, str]) -> None:
 def write_descriptions(folder: Path, contents: Contents) -> None:
     selection = contents.selection
     (folder / "meta/info.json").write_text(json.dumps(_info(folder, contents), indent=2))
-    own = {"format": 1, "action_range": selection.action_range}
-    (folder / "meta/robomill.json").write_text(json.dumps(own))
+    pointers = tuple(key for key, c in selection.layout.columns.items() if c.points_at_tasks)
+    write_own_output(folder, OwnOutput(selection.action_range, pointers))
     if modality := selection.layout.modality:
         (folder / "meta/modality.json").write_text(json.dumps(json.loads(modality), indent=2))
 
