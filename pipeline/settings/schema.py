@@ -85,6 +85,8 @@ class Source(Section):
     fps: Rate | None = None
     task: str | None = None
     task_key: str | None = None
+    table: Texts | None = Field(None, min_length=1)
+    time_key: str | None = None
     state: Texts | None = None
     action: Texts | None = None
     cameras: dict[str, str] | None = None

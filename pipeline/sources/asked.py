@@ -11,6 +11,8 @@ from pipeline.sources.selection import is_dropped
 _ONLY_FOR = {
     "splits": "RLDS datasets and HDF5 files with masks",
     "last_step": "RLDS datasets",
+    "table": "folders with a table",
+    "time_key": "folders with a table",
     "clock": "MCAP logs and ROS bags",
     "max_staleness": "MCAP logs and ROS bags",
 }

@@ -9,6 +9,7 @@ from pipeline.findings import Unreadable
 from pipeline.settings import Source
 from pipeline.sources.companions import robomind_place
 from pipeline.sources.episode import Recording
+from pipeline.sources.folder_marks import tables_of
 from pipeline.sources.recognition import format_of, why_unknown
 from pipeline.sources.search import search
 
@@ -53,7 +54,7 @@ def telling_name(path: Path) -> str:
 
 
 def open_recording(path: Path, source: Source) -> Recording:
-    name = format_of(path)
+    name = format_of(path) or ("folders" if tables_of(path) else None)
     if name is None:
         raise why_unknown(path)
     try:

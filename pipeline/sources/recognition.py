@@ -7,6 +7,7 @@ from pathlib import Path
 from pipeline.errors import raise_machine_fault
 from pipeline.findings import Unreadable
 from pipeline.sources.files import children, files_of, first_bytes, refuse_lfs_pointer
+from pipeline.sources.folder_marks import is_unitree
 from pipeline.sources.unread import UNKNOWN, kind_by_content, kind_of, remedy_for
 
 _FOLDER_MARKS = {
@@ -30,6 +31,8 @@ def format_of(path: Path) -> str | None:
     if path.is_dir():
         if (path / BAG_INDEX).is_file() and any(c.name.endswith(BAG_PARTS) for c in children(path)):
             return "logs"  # A ROS 2 bag: one recording, perhaps in several files.
+        if is_unitree(path):
+            return "folders"
         return next((name for mark, name in _FOLDER_MARKS.items() if (path / mark).exists()), None)
     if not path.is_file():
         return None
@@ -67,7 +70,7 @@ def why_unknown(path: Path) -> Unreadable:
     if not (any(path.iterdir()) if path.is_dir() else path.stat().st_size):
         return Unreadable("empty-recording", "It is empty.", "Remove it, or copy it again.")
     problem = (
-        "It is no LeRobot dataset (no meta/info.json), nor RLDS, HDF5, Zarr, MCAP or a ROS bag."
+        "It is no LeRobot dataset (no meta/info.json), nor RLDS, HDF5, Zarr, a log or a table."
     )
     if is_recording(path):
         kind = kind_by_content(path) if path.is_file() else None

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pipeline.sources.companions import companions_of
 from pipeline.sources.files import children, files_of, is_clutter, natural_order
+from pipeline.sources.folder_marks import home_made_episodes, is_table
 from pipeline.sources.recognition import BAG_PARTS, exported_groups, format_of, is_recording
 from pipeline.sources.unread import AUDIO, JSON, VIDEO, kind_by_name, kind_of
 
@@ -85,18 +86,31 @@ def search(pattern: str) -> Search:
             known = len(found.recordings)
             found.enter(match)
             recordings.update(found.recordings[known:])
+    if not recordings:
+        found.recordings = _home_made(matches)
+        recordings = set(found.recordings)
     if not recordings:  # The matches themselves are then what the report must explain.
         data = {holder for path in found.unread for holder in (path, *path.parents)}
         too_deep = {path: kind for path, kind in found.unread.items() if kind == _TOO_DEEP}
         return Search(found.base, [m for m in matches if m in data] or matches, too_deep)
     found.look_around([match for match in matches if match in recordings])
     owned = {companion for path in found.recordings for companion in companions_of(path)}
+    owned |= recordings
     found.unread = {
         path: kind for path, kind in found.unread.items() if owned.isdisjoint((path, *path.parents))
     }
     for path in found.recordings:
         found.unread |= _unread_inside(path)
     return found
+
+
+def _home_made(matches: list[Path]) -> list[Path]:
+    """Tables count only where no other recording is, since any folder may hold one."""
+    episodes: dict[Path, None] = {}
+    for match in matches:
+        if match.is_dir() and episodes.keys().isdisjoint(match.parents):
+            episodes |= dict.fromkeys(home_made_episodes(match, _DEEPEST, _is_ours))
+    return list(episodes) or [match for match in matches if is_table(match)]
 
 
 def plain_path(pattern: str) -> str:
@@ -141,9 +155,9 @@ def _side_files(folder: Path, recordings: list[Path]) -> Iterator[Path]:
 
 
 def _unread_inside(recording: Path) -> Iterator[tuple[Path, str]]:
-    """LeRobot's reader does this itself, since only its metadata tells which files are used."""
+    """Some readers do this themselves, since only they can tell which files are used."""
     name = format_of(recording) if recording.is_dir() else None
-    if name in (None, "lerobot"):
+    if name in (None, "lerobot", "folders"):
         return
     for file, path in files_of(recording):
         kind = None if path.name.startswith(".") else kind_by_name(file)

@@ -11,7 +11,7 @@ from pipeline.sources.companions import companions_of
 from pipeline.sources.files import refuse_lfs_pointer
 from pipeline.sources.parts import Parts, too_deep
 
-MAX_TEXT_BYTES = 2**29
+MAX_TEXT_BYTES = 2**28
 
 
 def refuse_large(path: Path, size: int | None = None) -> None:

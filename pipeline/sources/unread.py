@@ -62,7 +62,9 @@ _NO_DATA_WORDS = re.compile(
     r"|report|stats|statistics|teaser|logo|screenshot|thumbnail|preview|plots?|figures?)(?![a-z])"
 )
 _UNPACK = "Unpack it first."
+_OWN_SOURCE = "If it holds an episode's rows, give its folder a source of its own."
 _REMEDIES = dict.fromkeys((ZIP, TAR, PACKED, PACKED_MCAP), _UNPACK)
+_REMEDIES |= dict.fromkeys((CSV, PARQUET), _OWN_SOURCE)
 
 
 def kind_by_name(name: str) -> str | None:
@@ -92,7 +94,7 @@ def kind_of(name: str, path: Path) -> str | None:
 
 def remedy_for(kinds: Collection[str]) -> str:
     known = (remedy for kind, remedy in _REMEDIES.items() if kind in kinds)
-    return next(known, "Convert it to LeRobot, RLDS, HDF5, Zarr or MCAP.")
+    return next(known, "Convert it, or read it with a `reader` of your own.")
 
 
 def unread_findings(files: Iterable[tuple[str, str]]) -> list[Finding]:

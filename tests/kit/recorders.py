@@ -1,10 +1,13 @@
 """Write small recordings in the layouts of other projects' recorders."""
 
+import csv
 import json
 
 import av
 import h5py
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import zarr
 
 from tests.kit import marks
@@ -118,3 +121,59 @@ def write_real_robot(folder, lengths=(10, 12), lateness=0.0, lacking=0):
         pictures = [marks.picture(take, 999 if at % 3 else at // 3) for at in frames]
         write_video(folder / f"videos/{take - 1}/0.mp4", pictures)
     return folder
+
+
+def write_unitree(folder, take, count=6):
+    (folder / "colors").mkdir(parents=True)
+    states, actions, rows = (
+        marks.states(take, count).tolist(),
+        marks.actions(take, count).tolist(),
+        [],
+    )
+    for frame in range(count):
+        name = f"colors/{frame:06d}_color_0.jpg"
+        (folder / name).write_bytes(image_file(marks.picture(take, frame), "JPEG"))
+        row = {"idx": frame, "colors": {"color_0": name}, "depths": {}, "audios": None}
+        for group, values in (("states", states[frame]), ("actions", actions[frame])):
+            limbs = {"left_ee": values[2:], "left_arm": values[:1], "right_arm": values[1:2]}
+            row[group] = {limb: {"qpos": own, "qvel": []} for limb, own in limbs.items()}
+            row[group]["right_ee"] = {"qpos": []}
+        rows.append(row)
+    info = {"image": {"fps": 30}, "joint_names": {"left_arm": ["pitch"], "left_ee": ["a"] * 7}}
+    about = {"info": info, "text": {"goal": "pass it"}, "data": rows, "rewards": {"success": True}}
+    (folder / "data.json").write_text(json.dumps(about))
+    return folder
+
+
+def table_of(take, count=6):
+    states, actions = (
+        marks.states(take, count).astype(float),
+        marks.actions(take, count).astype(float),
+    )
+    columns = {"time": np.arange(count) / 10}
+    columns |= {f"q{at}": values for at, values in enumerate(states.T)}
+    return columns | {f"cmd{at}": values for at, values in enumerate(actions.T)}
+
+
+def write_table(path, columns):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lists = {key: np.asarray(values).tolist() for key, values in columns.items()}
+    rows = list(zip(*lists.values(), strict=False))
+    if path.suffix == ".npz":
+        np.savez_compressed(path, **columns)
+    elif path.suffix == ".parquet":
+        pq.write_table(pa.table(lists), path)
+    elif path.suffix == ".jsonl":
+        path.write_text(
+            "".join(json.dumps(dict(zip(lists, row, strict=True))) + "\n" for row in rows)
+        )
+    else:
+        with path.open("w", newline="") as file:
+            csv.writer(file).writerows([lists, *rows])
+    return path
+
+
+def write_pictures(folder, take, count=6, name="{}.png"):
+    folder.mkdir(parents=True, exist_ok=True)
+    for frame in range(count):
+        (folder / name.format(frame)).write_bytes(image_file(marks.picture(take, frame)))

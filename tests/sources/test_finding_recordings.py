@@ -50,12 +50,10 @@ def test_what_is_no_recording_gets_a_finding(tmp_path, check, name, content, cod
     ("name", "said"),
     [
         ("x.mcap.gz", "compressed MCAP"),
-        ("x.npz", "NumPy"),
+        ("x.npy", "NumPy"),
         ("x.pkl", "pickle"),
         ("x.tar.gz", "tar archive"),
         ("x.zip", "ZIP archive"),
-        ("x.parquet", "Parquet"),
-        ("x.CSV", "CSV"),
         ("x.mp4", "video"),
         ("x.rrd", "Rerun"),
     ],

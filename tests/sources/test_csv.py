@@ -1,0 +1,64 @@
+import pytest
+
+from pipeline.findings import Unreadable
+from tests.kit.reading import read_all
+
+CLEAN = "time,q0,q1,cmd,note\n0.0,1.5,-2,0.125,a\n0.1,2.5,1e-3,0.25,b\n"
+SEMICOLONS = CLEAN.replace(",", ";")
+
+
+def read(tmp_path, content):
+    (tmp_path / "a.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_all(tmp_path / "a.csv", state="q*", action="cmd")[0].rows.to_pydict()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        SEMICOLONS,
+        SEMICOLONS.replace(".", ","),
+        CLEAN.replace(",", "\t").replace(".", ","),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("\n", "\n,,,,\n\n"),
+        f"# {CLEAN}",
+        CLEAN.replace("time,q0,q1,cmd", "Time,Q0,Q1,CMD"),
+        f"Take 3, left arm\nSaved in May, by the rig\n\n{SEMICOLONS.replace('.', ',')}",
+        f"sep=;\nSession;12;;;\n;;;;\n{SEMICOLONS}",
+        'time,q0,q1,cmd,note\n"0,0","1,5",-2,"0,125",a\n"0,1","2,5",1E-03,"0,25",b',
+    ],
+)
+def test_every_way_of_saving_gives_the_same_rows(tmp_path, content):
+    assert read(tmp_path, content) == {
+        "task": ["", ""],
+        "timestamp": [0, 0.1],
+        "action": [0.125, 0.25],
+        "observation.state": [[1.5, -2], [2.5, 0.001]],
+        "note": ["a", "b"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.partition("\n")[2], "Line 1 of a.csv holds numbers"),
+        (CLEAN.replace("q1", "q0"), "q0 twice"),
+        (CLEAN.replace("2.5", ""), "q0 cannot be read, because its cell in line 3 is empty"),
+        (CLEAN.replace("2.5", "#N/A"), "line 3 holds '#N/A'"),
+        (CLEAN.replace("0.1,", "NaN,"), "time cannot be read, because it is nan in row 2"),
+        ("q0,q1,cmd\n1,2,\n", "cmd cannot be read, because it holds no numbers"),
+        (CLEAN[:-8], "Line 3 of a.csv has 3 cells"),
+        (CLEAN.replace("2.5", "2,5"), "Line 3 of a.csv has 6 cells"),
+        (SEMICOLONS.replace("2.5", "2,5"), "both like 0.0 and like 2,5"),
+        ('q0,cmd\n"1,234",0\n"2,500",1\n', "thousands separator"),
+        ("q0;cmd\n1.234;0\n2.500;1\n", "thousands separator"),
+        ("q0,cmd\n", "no frames"),
+    ],
+)
+def test_what_is_unclear_is_refused_with_its_cause(tmp_path, content, said):
+    with pytest.raises(Unreadable, match=said):
+        read(tmp_path, content)
