@@ -1,18 +1,18 @@
 """Cameras whose pictures are files of their own: one video, or one picture for each row."""
 
-import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import collections
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import av
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.errors import raise_machine_fault
 from pipeline.findings import Finding, Unreadable
 from pipeline.sources.episode import MAX_EPISODE_FRAMES, Camera, Packets
-from pipeline.sources.files import first_bytes, refuse_lfs_pointer
+from pipeline.sources.files import first_bytes, refuse_lfs_pointer, rule_out_the_disk
 from pipeline.sources.pictures import decode_image, frames_of
 from pipeline.video.clip import Clip
 from pipeline.video.convert import convert
@@ -20,8 +20,9 @@ from pipeline.video.decode import Picture
 from pipeline.video.depth import DepthCoding
 from pipeline.video.index import Ints, VideoIndex, read_index
 
-VIDEO_ENDINGS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm")
-PICTURE_ENDINGS = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+T = TypeVar("T")
+
+_MEMORY_PROBE_BYTES = 2**28
 MAX_PICTURE_BYTES = 2**29
 # Other containers, such as playlists, would make FFmpeg open further files.
 _CONTAINERS = {"format_whitelist": "mov,avi,matroska"}
@@ -67,52 +68,68 @@ class Video:
         except Unreadable as error:
             if error.finding.code == "unknown-codec":
                 return None
-            finding = error.finding
-            raise Unreadable(finding.code, finding.problem, finding.remedy, self.name) from None
+            code, problem, remedy = error.finding.code, error.finding.problem, error.finding.remedy
+        except av.FFmpegError as error:
+            code, problem, remedy = "video-unreadable", self._damage(error), _AGAIN
+        raise Unreadable(code, problem, remedy, self.name)
 
-    @contextlib.contextmanager
-    def _opened(self, code: str) -> Iterator[Any]:
+    def _damage(self, error: av.FFmpegError) -> str:
+        """FFmpeg calls a cut file an I/O error, and an absurd size a lack of memory."""
+        rule_out_the_disk(self._path)
+        np.empty(_MEMORY_PROBE_BYTES, np.uint8)  # Raises if memory really is short.
+        return f"The video is damaged. FFmpeg says: {error.strerror}."
+
+    def _from_ffmpeg(self, code: str, read: Callable[[Any], Iterable[T]]) -> Iterator[T]:
+        problem = "The file has no video track."
         try:
             with self._path.open("rb") as file, av.open(file, options=_CONTAINERS) as container:
-                if not container.streams.video:
-                    raise Unreadable(code, "The file has no video track.", _AGAIN, self.name)
-                yield container
+                if container.streams.video:
+                    yield from read(container)
+                    return
         except av.FFmpegError as error:
-            if not isinstance(error, OSError):  # FFmpeg also calls a cut file an I/O error.
-                raise_machine_fault(error)
-            problem = f"The video cannot be read: {error.strerror}."
-            raise Unreadable(code, problem, _AGAIN, self.name) from None
+            problem = self._damage(error)
+        raise Unreadable(code, problem, _AGAIN, self.name)
 
     def _demuxed_times(self) -> NDArray[np.float64]:
-        times = []
-        with self._opened("video-unreadable") as container:
-            for packet in container.demux(video=0):
-                if packet.size and not packet.is_discard:
-                    at = packet.dts if packet.pts is None else packet.pts
-                    times.append(float((at or 0) * packet.time_base))
-                if len(times) > MAX_EPISODE_FRAMES:
-                    problem = f"The video has more than {MAX_EPISODE_FRAMES:,} frames."
-                    raise Unreadable("limit-exceeded", problem, "Split it.", self.name)
+        found = self._from_ffmpeg("video-unreadable", _packet_times)
+        times = list(itertools.islice(found, MAX_EPISODE_FRAMES + 1))
+        if len(times) > MAX_EPISODE_FRAMES:
+            problem = f"The video has more than {MAX_EPISODE_FRAMES:,} frames."
+            raise Unreadable("limit-exceeded", problem, "Split it.", self.name)
         return np.sort(times)
 
     def _decoded(self) -> Iterator[Picture]:
-        with self._opened("picture-undecodable") as container:
-            container.streams.video[0].codec_context.options = {"err_detect": "explode"}
-            count = 0
-            for count, frame in enumerate(container.decode(video=0), 1):  # noqa: B007
-                if frame.format.name.startswith("gray16"):
-                    picture = frame.to_ndarray()
-                else:
-                    picture = convert(frame, "rgb24").to_ndarray()
-                yield np.rot90(picture, round(frame.rotation / 90))
-        if count != self.count:  # The pictures after a lost one would meet the wrong rows.
-            problem = f"Only {count} of the video's {self.count} frames can be decoded."
+        count = 0
+        for picture in self._from_ffmpeg("picture-undecodable", _upright_pictures):
+            count += 1
+            yield picture
+        if count != self.count:
+            problem = f"{count} pictures come out of the video's {self.count} frames."
             raise Unreadable("picture-undecodable", problem, _AGAIN, self.name)
 
-    def _picked(self, pictures: Iterable[Picture], picks: Ints) -> Iterator[Picture]:
+    def _picked(self, pictures: Iterator[Picture], picks: Ints) -> Iterator[Picture]:
         repeats = np.bincount(picks, minlength=self.count).tolist()
-        for picture, count in zip(pictures, repeats, strict=False):
+        for number, (picture, count) in enumerate(zip(pictures, repeats, strict=False)):
+            if number == picks[-1]:
+                # A lost frame shifts all after it, and shows only once the video is read through.
+                collections.deque(pictures, maxlen=0)
             yield from [picture] * count
+
+
+def _packet_times(container: Any) -> Iterator[float]:
+    for packet in container.demux(video=0):
+        if packet.size and not packet.is_discard:
+            yield float(
+                ((packet.dts if packet.pts is None else packet.pts) or 0) * packet.time_base
+            )
+
+
+def _upright_pictures(container: Any) -> Iterator[Picture]:
+    container.streams.video[0].codec_context.options = {"err_detect": "explode"}
+    for frame in container.decode(video=0):
+        is_depth = frame.format.name.startswith("gray16")
+        picture = (frame if is_depth else convert(frame, "rgb24")).to_ndarray()
+        yield np.rot90(picture, round(frame.rotation / 90))
 
 
 def first_frames_from(video: Video, times: NDArray[np.float64]) -> Ints:

@@ -21,9 +21,11 @@ _BYTES_AT_A_TIME = 8_000_000
 def decode_image(data: bytes) -> Picture:
     """Return a PNG or JPEG as it is stored: any number of channels, 8 or 16 bits, or float."""
     try:
+        if data.startswith(b"\x89PNG"):  # Decoding alone does not look at its checksums.
+            Image.open(io.BytesIO(data), formats=("PNG",)).verify()
         with Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "TIFF", "WEBP", "BMP")) as image:
             return np.asarray(image.convert("RGB") if image.mode in ("P", "CMYK") else image)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except (OSError, ValueError, IndexError, SyntaxError, Image.DecompressionBombError) as error:
         raise_machine_fault(error)
         cause = "it is no picture file" if isinstance(error, UnidentifiedImageError) else error
         problem = f"A stored picture cannot be decoded: {cause}."
