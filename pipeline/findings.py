@@ -1,5 +1,7 @@
 """What a check says about bad data, and the stable codes it says it with."""
 
+import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
@@ -167,6 +169,18 @@ def graded(findings: Iterable[Finding], grades: Mapping[str, Grade]) -> list[Fin
         for f in findings
         if grades.get(f.code) != "ignore"
     ]
+
+
+def yaml_of(value: object) -> str:
+    """Return a setting's value as a remedy shows it, with quotes only where YAML needs them."""
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{yaml_of(k)}: {yaml_of(v)}' for k, v in value.items())}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(yaml_of, value))}]"
+    if isinstance(value, str) and re.fullmatch(r"(?i)(?!(null|true|false)$)[\w./][\w./-]*", value):
+        return value
+    text = f"{value:g}" if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
+    return text.replace("`", "\\u0060")  # It would end the setting within the remedy.
 
 
 def errors_in(findings: Iterable[Finding]) -> list[Finding]:

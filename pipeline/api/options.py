@@ -8,7 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from pipeline.catalog.remedies import in_flags
 from pipeline.errors import SettingsError
+from pipeline.findings import listed
 from pipeline.settings import Settings, Source, parse_settings
 
 PathLike = str | os.PathLike[str]
@@ -45,29 +47,42 @@ def source_names(paths: Sequence[Path]) -> dict[str, Path]:
 
 
 def settings_for(paths: Sequence[Path], options: Options, output: Path) -> Settings:
-    """An option is a key of the settings file, of a source, or `image_size` or `resample`."""
+    """An option is a key of the settings file, of a source, or `image_size` or `resample`.
+
+    `SOURCE.KEY` is a source's key for one of the paths only.
+    """
     top, source, embodiment = {}, {}, {}
+    named = source_names(paths)
+    own: dict[str, dict[str, Any]] = {name: {} for name in named}
     for key, value in options.items():
-        if key in _OF_THE_EMBODIMENT:
+        if "." in key:
+            name, _, inner = key.partition(".")
+            if name not in named or inner in _OF_THE_CALL:
+                raise SettingsError(
+                    f"{key}: before the dot stands the name of a path ({listed(named)}), and after "
+                    "it a setting of how that path is read."
+                )
+            own[name][inner] = value
+        elif key in _OF_THE_EMBODIMENT:
             embodiment[_OF_THE_EMBODIMENT[key]] = value
         elif key in Settings.model_fields and key not in _OF_THE_CALL:
             top[key] = value
         else:
             source[key] = value
     name = source.get("embodiment") or "default"
-    sources = {name: {**source, "path": str(path)} for name, path in source_names(paths).items()}
+    sources = {n: {**source, **own[n], "path": str(path)} for n, path in named.items()}
     given = {**top, "sources": sources, "embodiments": {name: embodiment}, "output": output}
     settings = parse_settings(given, Path.cwd(), "Wrong options")
-    if len(paths) > 1:
-        _refuse_bare_numbers(*next(iter(settings.sources.items())))
+    if len(paths) > 1 and "exclude_episodes" in source:
+        first = next(iter(named))
+        _refuse_bare_numbers(first, Source.model_validate({**source, "path": first}))
     return settings
 
 
 def _refuse_bare_numbers(name: str, source: Source) -> None:
-    entries = () if isinstance(source.exclude_episodes, dict) else source.exclude_episodes
-    for entry in entries:
+    given = source.exclude_episodes
+    for entry in given.get("", ()) if isinstance(given, dict) else given:
         if re.fullmatch(r"\d{1,15}( ?- ?\d{1,15})?", str(entry)):
-            raise SettingsError(
-                f"exclude_episodes: each of the paths may have an episode {entry}. Give its id, "
-                f"or say which, as in `exclude_episodes: {{{name}: [{entry}]}}`."
-            )
+            problem = f"`exclude_episodes`: each of the paths may have an episode {entry}."
+            remedy = f"Give its id, or say which, as in `exclude_episodes: {{{name}: [{entry}]}}`."
+            raise SettingsError(in_flags(f"{problem} {remedy}"))

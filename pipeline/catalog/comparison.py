@@ -14,7 +14,7 @@ from pipeline.findings import KINDS, Finding, listed
 from pipeline.settings.schema import Ranges
 from pipeline.sources.episode import ACTION, STATE
 from pipeline.stats.moments import Moments
-from pipeline.validation.layout import Layout, differences
+from pipeline.validation.layout import OURS, THEIRS, Layout, differences
 
 _GROSS_FACTOR = 20
 _Kind = tuple[Layout, list[CatalogEpisode]]
@@ -72,8 +72,8 @@ def _mismatches(
                 f"{recording_label(episode.source, episode.recording)} has {difference.theirs}, "
                 f"where {recording_label(first.source, first.recording)} has {difference.ours}."
             )
-            remedy = difference.setting
-            if first.source == episode.source:
+            remedy = difference.setting.replace(THEIRS, episode.source).replace(OURS, first.source)
+            if first.source == episode.source and "`embodiment`" in remedy:
                 remedy += " A setting for one recording needs a source of its own."
             finding = episode.finding(difference.code, problem, remedy, difference.feature)
             yield replace(finding, episode=None)
@@ -94,7 +94,9 @@ def range_faults(sources: Sequence[IngestedSource]) -> Iterator[Finding]:
         if ranges != usual:
             mine, theirs = (listed(map(list, pairs)) for pairs in (ranges, usual))
             problem = f"{label} stores actions in {mine}, and {first} in {theirs}."
-            remedy = "Set `rescale_actions: true`, or the same `action_range` if the units agree."
+            remedy = (
+                "Set `rescale_actions: true` for both, or one `action_range` if the units agree."
+            )
             yield Finding("range-mismatch", problem, remedy, feature=ACTION, source=name)
 
 

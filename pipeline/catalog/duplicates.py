@@ -43,7 +43,7 @@ def duplicate_faults(
         if record.splits != other.record.splits:
             sides = listed(record.splits), listed(other.record.splits)
             problem += f" One is in the split {sides[0]}, one in {sides[1]}."
-        remedy = "Both are kept, on one side of every split. Exclude one"
+        remedy = "Both are kept, on one side of every split. Exclude it"
         remedy += ", or set `on_duplicate: drop`." if is_exact else " if it is a copy."
         if drop and is_exact:
             remedy = "None needed: it is left out, as `on_duplicate` says."

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from pipeline.catalog.source import IngestedSource
-from pipeline.findings import Finding, listed
+from pipeline.findings import Finding, listed, yaml_of
+from pipeline.sources.parts import as_yaml
 
-_SETTING = "`exclude_episodes`"
+_KEY = "exclude_episodes"
+_SETTING = f"`{_KEY}`"
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ def exclude(source: IngestedSource, before: Mapping[str, Hit]) -> dict[str, Hit]
     chosen = _Exclusions(source, before)
     for scope, entries in given.items() if isinstance(given, dict) else [(None, given)]:
         for entry in entries:
-            chosen.add(scope, entry)
+            chosen.add(scope or None, entry)
     episodes, findings = source.episodes, source.findings
     source.episodes, source.findings = [], list(chosen.findings)
     for episode in episodes:
@@ -107,7 +109,7 @@ class _Exclusions:
             self.whole.add(names[0])
         else:
             problem = f"{_SETTING}: '{entry}' fits {listed(names)}."
-            remedy = f"Say which, as in `exclude_episodes: [{names[0]}]`."
+            remedy = f"Say which, as in `exclude_episodes: {yaml_of(names[:1])}`."
             self.findings.append(self._finding("setting-wrong", problem, remedy))
         return True
 
@@ -115,7 +117,7 @@ class _Exclusions:
         holders = [name for name in self._holders.get(number, ()) if name in within]
         if len(holders) > 1:
             problem = f"{_SETTING}: {listed(holders)} each have an episode {number}."
-            remedy = f"Say which, as in `exclude_episodes: {{{holders[0]}: [{number}]}}`."
+            remedy = f"Say which, as in `exclude_episodes: {yaml_of({holders[0]: [number]})}`."
             self.findings.append(self._finding("setting-wrong", problem, remedy))
         key = f"{scope or ''}:{number}"
         if key in self._before:
@@ -136,14 +138,14 @@ class _Exclusions:
                 f"{_SETTING}: number {number} meant {stable_name(last)} in the last run, and "
                 f"now means {stable_name(hit)}."
             )
-            remedy = f"Name the one you mean, as in `exclude_episodes: [{stable_name(last)}]`."
+            remedy = f"Name the one you mean, as in {as_yaml(_KEY, stable_name(last))}."
             self.findings.append(self._finding("setting-wrong", problem, remedy))
             return
         self.hits[key] = hit
         self.single.add((hit.recording, number))
         if info.numbers_are_places or not info.numbered:
             problem = f"{_SETTING}: {number} is only a position, which shifts when data is added."
-            remedy = f"Name the episode instead, as in `exclude_episodes: [{stable_name(hit)}]`."
+            remedy = f"Name the episode instead, as in {as_yaml(_KEY, stable_name(hit))}."
             self.findings.append(self._finding("excluded-by-position", problem, remedy))
 
     def _finding(self, code: str, problem: str, remedy: str) -> Finding:

@@ -1,6 +1,7 @@
 """Decide whether the sources may be used, and which of their episodes."""
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -166,7 +167,9 @@ def _settle(
                 f"{bad} of {bad + kept} episodes of {embodiment} are bad; quarantine needs "
                 f"some left, and at most {settings.max_bad_share:.0%} bad."
             )
-            remedy = "Mend the data or its settings, or raise `max_bad_share`."
+            share = math.ceil(100 * bad / (bad + kept)) / 100
+            remedy = "Mend the data or its settings."
+            remedy += f" To go on with the rest, set `max_bad_share: {share:g}`." * bool(kept)
             findings.append(Finding("too-many-bad", problem, remedy, source=source))
         else:
             verdict.quarantined += damage

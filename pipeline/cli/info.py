@@ -9,6 +9,7 @@ from pathlib import Path
 from pipeline.api.direct import looking_at
 from pipeline.api.options import Options
 from pipeline.catalog.episode import CatalogEpisode
+from pipeline.catalog.remedies import Wording
 from pipeline.catalog.source import IngestedSource
 from pipeline.cli.direct import print_json
 from pipeline.errors import SettingsError
@@ -60,7 +61,9 @@ def describe_path(
         bounds_text = f"[{figures.action_min}, {figures.action_max}]"
         allowed = listed(map(list, source.settings.action_range))
         print(f"Actions span {bounds_text}, outside the range {allowed}.", file=sys.stderr)
-    for line in finding_lines([reported(finding) for finding in errors]):
+    # Quarantine changes nothing in what `info` says.
+    wording = Wording(project.settings, [source], errors, True, project.settings.embodiment_names)
+    for line in finding_lines([reported(wording.finding(finding)) for finding in errors]):
         print(printable(line), file=sys.stderr)
     codes = {finding.code for finding in errors} - ({"setting-needed"} if readable else set())
     return 2 if "setting-wrong" in codes else int(bool(codes))

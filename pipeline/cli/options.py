@@ -1,5 +1,7 @@
 """Flags that stand in for a source's settings in the commands that take no settings file."""
 
+import functools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,6 +12,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 EXISTING = click.Path(exists=True, path_type=Path)
 NEW = click.Path(path_type=Path)
+_EXCLUDE = "exclude_episodes"
 
 config_option = click.option(
     "-c", "--config", type=NEW, help="Settings file. Default: ROBOMILL_CONFIG, else robomill.yaml."
@@ -44,8 +47,10 @@ _SOURCE_OPTIONS = (
     _many("--camera", "NAME=KEY", "Use only these cameras.", "cameras"),
     _many("--rename", "OLD=NEW", "Rename a column or camera."),
     _many("--drop", "KEY", "Leave a column or camera out."),
+    _many("--keep", "KEY", "Carry a key that is not read by default."),
+    _many("--exclude", "EPISODE", "Leave out a number, id, file or NAME:NUMBER.", _EXCLUDE),
     click.option("--retime", is_flag=True, help="Derive times from frame numbers."),
-    _many("--set", "KEY=VALUE", "Any other setting, as YAML.", "others"),
+    _many("--set", "KEY=VALUE", "Any other setting, as YAML; NAME.KEY for one path.", "others"),
 )
 
 _MERGING_OPTIONS = (
@@ -92,6 +97,10 @@ def as_options(flags: Mapping[str, Any]) -> dict[str, Any]:
     }
     typed = {key: parse_value(key, text) for key, text in given.pop("others", {}).items()}
     limits = {key: given.pop(key) for key in ("video_file_mb", "data_file_mb") if key in given}
+    if _EXCLUDE in given:
+        if _EXCLUDE in typed:
+            raise click.UsageError(f"Give either --exclude or --set {_EXCLUDE}.")
+        given[_EXCLUDE] = _by_scope(given[_EXCLUDE])
     return given | ({"merge": limits} if limits else {}) | typed
 
 
@@ -104,6 +113,28 @@ def _all_of(options: Sequence[Any]) -> Callable[[Command], Command]:
     return add
 
 
-source_options = _all_of(_SOURCE_OPTIONS)
 merging_options = _all_of(_MERGING_OPTIONS)
 export_options = _all_of(_EXPORT_OPTIONS)
+
+
+def _by_scope(entries: Sequence[str]) -> dict[str, list[str]] | list[str]:
+    scopes: dict[str, list[str]] = {}
+    for entry in entries:
+        scoped = re.fullmatch(r"(.+):(\d+(?:-\d+)?)", entry)
+        scope, episode = scoped.groups() if scoped else ("", entry)
+        scopes.setdefault(scope, []).append(episode)
+    return scopes if any(scopes) else list(entries)
+
+
+def source_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the flags, and have remedies name those that the command has."""
+
+    @functools.wraps(command)
+    def with_flags_named(**arguments: Any) -> Any:
+        from pipeline.catalog.remedies import naming_flags
+
+        options = click.get_current_context().command.params
+        with naming_flags({str(o.name): o.opts[-1] for o in options if o.opts[-1][:2] == "--"}):
+            return command(**arguments)
+
+    return _all_of(_SOURCE_OPTIONS)(with_flags_named)

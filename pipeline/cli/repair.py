@@ -7,6 +7,7 @@ from pathlib import Path
 from pipeline.api.direct import check, looking_at, merge
 from pipeline.api.failures import CheckFailed
 from pipeline.api.options import ANY_ACTION, Options, settings_for
+from pipeline.catalog.remedies import in_flags
 from pipeline.errors import GateClosed, SettingsError
 from pipeline.findings import Finding, counted
 from pipeline.repair.mend import Mending, write_view
@@ -87,5 +88,5 @@ def _mend(path: Path, options: Options, view: Path) -> Mending:
     with as_findings(faults), reading():
         open_recording(path, source).close()
     for fault in faults:
-        raise GateClosed(f"{fault.file or path}: {fault.problem} {fault.remedy}")
+        raise GateClosed(f"{fault.file or path}: {in_flags(f'{fault.problem} {fault.remedy}')}")
     return write_view(read_metadata(path), source, view)

@@ -65,7 +65,7 @@ class ClipMaker:
         except av.FFmpegError as error:
             raise_machine_fault(error)
             problem = f"The encoder refuses the pictures of {name}: {error.strerror}."
-            remedy = "Set another `image_size` or `video.codec`, or `drop` the camera."
+            remedy = "Change `video.codec` or `image_size` under `embodiments`, or `drop` it."
             raise Unreadable("unreadable", problem, remedy) from None
         return Clip(partial.rename(folder / f"{key}-{file_digest(partial)}.mp4"), 0, length)
 

@@ -179,7 +179,7 @@ def _with_rate(episode: Episode, recipe: Recipe, findings: list[Finding]) -> Epi
     if given and episode.fps and given != episode.fps:
         if TIMESTAMP in episode.rows.column_names and not recipe.source.retime:
             problem = f"`fps` is {given:g}, but the recording's own rate is {episode.fps:g}."
-            remedy = "Remove `fps`. To resample, set it under `embodiments`."
+            remedy = f"Remove `fps`. To resample, set `fps: {given:g}` under `embodiments`."
             raise Unreadable("setting-wrong", problem, remedy)
         notes.append(f"The stored rate of {episode.fps:g} fps is replaced by `fps`, {given:g}.")
     if not (given or episode.fps):

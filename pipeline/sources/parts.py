@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pipeline.findings import Finding, Unreadable, listed
+from pipeline.findings import Finding, Unreadable, listed, yaml_of
 from pipeline.settings.schema import ChannelOrder, Orientation
 from pipeline.sources.asked import Asked
 from pipeline.sources.columns import (
@@ -44,9 +44,7 @@ def too_deep(where: str) -> Unreadable:
 
 
 def as_yaml(setting: str, *keys: str) -> str:
-    """Return a setting as a remedy shows it, with quotes only where YAML needs them."""
-    texts = [key if re.fullmatch(r"[\w./-]+", key) else json.dumps(key) for key in keys]
-    return f"`{setting}: [{', '.join(texts)}]`"
+    return f"`{setting}: {yaml_of(keys)}`"
 
 
 @dataclass

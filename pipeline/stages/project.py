@@ -11,6 +11,7 @@ from pydantic_core import to_json
 from pipeline.catalog.edits import drop_edited, edited_shards, put_in_place, unused_edits
 from pipeline.catalog.exclusions import Hit, exclude
 from pipeline.catalog.filtering import judge_filtered
+from pipeline.catalog.remedies import worded
 from pipeline.catalog.source import IngestedSource, gather_source, measure, summarise
 from pipeline.catalog.verdict import Verdict, judge
 from pipeline.digest import digest_of
@@ -173,11 +174,12 @@ class Project:
         settings, sources = self.settings, self.sources(list(self.settings.sources))
         if self._verdict is None:
             scratch, remarks = self.workspace.scratch, self._remarks_on_edits(sources)
-            self._verdict = judge_filtered(
+            verdict = judge_filtered(
                 settings,
                 sources,
                 lambda own: judge(settings, own, scratch, remarks, self._shared_flags),
             )
+            self._verdict = worded(verdict, settings, is_direct=self._shared_flags)
         return self._verdict
 
     def _remarks_on_edits(self, sources: Sequence[IngestedSource]) -> list[Finding]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pipeline.findings import Finding
 from pipeline.sources.episode import Camera
+from pipeline.sources.parts import as_yaml
 from pipeline.stats.cameras import Histogram
 
 _BLACK_BELOW = 12
@@ -21,6 +22,6 @@ def darkness_faults(name: str, camera: Camera, sample: Histogram | None) -> Iter
             "picture-black-throughout",
             f"{name} is black in every frame.",
             f"Leave the episode out with `exclude_episodes`. If the camera is only a filler, "
-            f"set `drop: [{name}]`.",
+            f"set {as_yaml('drop', name)}.",
             feature=name,
         )

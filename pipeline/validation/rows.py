@@ -14,9 +14,10 @@ from pipeline.sources.columns import is_numeric, to_matrix
 from pipeline.sources.episode import ACTION, FRAME_INDEX, TIMESTAMP, Episode
 
 IDLE_SECONDS = 1.0
+_SAME_RATE = 0.02
 _ROUNDING = float(np.finfo(np.float32).eps)
 _LARGEST = np.finfo(np.float32).max
-_EXCLUDE = "Leave it out with `exclude_episodes` or `on_invalid: quarantine`."
+_EXCLUDE = "Leave it out with `exclude_episodes`. `on_invalid: quarantine` leaves out all bad ones."
 
 
 def numbering_faults(episode: Episode, source: Source) -> Iterator[Finding]:
@@ -126,7 +127,10 @@ def timestamp_faults(stored: NDArray[Any], fps: float, tolerance: float) -> Iter
         yield Finding("timestamp-offset", problem, "None needed.", feature=TIMESTAMP)
         return
     steps = np.diff(times, prepend=times[0] - 1 / fps)
-    retime = "If each row has its own picture, `retime: true` derives times from frame numbers."
+    rate = _measured_rate(steps[1:])
+    is_other_rate = rate is not None and abs(rate / fps - 1) > _SAME_RATE
+    wanted = f"`fps: {rate:g}` with `retime: true`" if is_other_rate else "`retime: true`"
+    retime = f"If each row has its own picture, {wanted} derives times from frame numbers."
     is_even = np.isfinite(steps).all() and len(steps) > 2 and np.ptp(steps[1:]) < 0.1 / fps
     if not (steps > 0).all():
         code, wrong, remedy = "timestamp-order", ~(steps > 0), f"{_EXCLUDE} {retime}"
@@ -134,14 +138,33 @@ def timestamp_faults(stored: NDArray[Any], fps: float, tolerance: float) -> Iter
         code, wrong, remedy = "timestamp-gap", steps > 1.75 / fps, f"{_EXCLUDE} {retime}"
     else:
         code, wrong = "timestamp-jitter", errors > allowed
-        remedy = f"Set `timestamp_tolerance` above {errors.max():.2g} (seconds). {retime}"
+        # A tolerance that covered another rate would hide that the data plays at the wrong speed.
+        accept = f" Or accept the jitter with `timestamp_tolerance: {_above(errors.max()):g}`."
+        remedy = retime if is_other_rate else retime + accept
     frames = np.flatnonzero(wrong)
     at = int(frames[0])
     problem = (
         f"Frame {at} is at {times[at]:.5f} s and the one before at {times[max(at - 1, 0)]:.5f} s, "
         f"but {fps:g} fps means steps of {1 / fps:.5f} s."
     )
+    if rate and (is_other_rate or code == "timestamp-jitter"):
+        remedy = f"The measured rate is {rate:g} fps. {remedy}"
     yield Finding(code, problem, remedy, feature=TIMESTAMP, frames=(at, int(frames[-1]) + 1))
+
+
+def _measured_rate(steps: NDArray[Any]) -> float | None:
+    """Of the usual steps, so that a few lost frames do not read as a slower recorder."""
+    steps = steps[np.isfinite(steps) & (steps > 0)]
+    if not len(steps):
+        return None
+    rate = float(1 / steps[steps < 1.75 * np.median(steps)].mean())
+    return float(round(rate) if abs(round(rate) - rate) < _SAME_RATE * rate else f"{rate:.3g}")
+
+
+def _above(seconds: float) -> float:
+    """A round figure, so that episodes with like jitter name the same."""
+    power = 10 ** np.floor(np.log10(seconds))
+    return float(next(step * power for step in (2, 5, 10, 20) if step * power > seconds))
 
 
 def moving_stretch(rows: pa.Table, fps: float, ranges: Ranges) -> tuple[int, int]:

@@ -13,6 +13,7 @@ from pipeline.sources.files import inside
 from pipeline.sources.lerobot.datafile import DataFile
 from pipeline.sources.lerobot.metadata import Entry, Feature, Metadata
 from pipeline.sources.lerobot.spans import first_frame, index_of, span_faults
+from pipeline.sources.parts import as_yaml
 from pipeline.sources.pictures import decode_image, frames_of
 from pipeline.video.clip import Clip
 from pipeline.video.decode import FrameReader, Picture
@@ -84,7 +85,7 @@ def image_camera(root: Path, key: str, name: str, start: int, stop: int) -> Fram
         with contextlib.closing(DataFile(root, name)) as file:
             if key not in file.columns:
                 problem = f"The camera {key} is declared but has no column."
-                raise Unreadable("key-missing", problem, f"Set `drop: [{key}]`.")
+                raise Unreadable("key-missing", problem, f"Set {as_yaml('drop', key)}.")
             file.columns = [key]
             for batch in file.rows(start, stop):
                 for cell in batch.column(0).to_pylist():

@@ -14,6 +14,7 @@ from pipeline.sources.columns import shape_and_type, text_column, to_column, to_
 from pipeline.sources.files import is_utf8, visible
 from pipeline.sources.lerobot.metadata import Metadata, json_lines, open_parquet
 from pipeline.sources.modality import original_keys
+from pipeline.sources.parts import as_yaml
 
 # GR00T's texts, and Galaxea's coarse task and quality labels.
 _INTO_TASKS = re.compile(
@@ -100,7 +101,7 @@ def _look_up(
     used = np.unique(to_numpy(numbers)).tolist()
     if dangling := [number for number in used if number not in table]:
         problem = f"{key} points at {listed(dangling)}, which {where} lacks."
-        remedy = f"Add the text there, set `drop: [{key}]`, or exclude this episode."
+        remedy = f"Add the text there, set {as_yaml('drop', key)}, or exclude this episode."
         findings.append(Finding("task-dangling", problem, remedy, feature=key))
     return {number: table.get(number, "?") for number in used}
 
@@ -111,7 +112,7 @@ def _doubts(key: str, kind: pa.DataType) -> Iterator[Finding]:
             f"{key} may point into a table that robomill does not carry. Its numbers stay as they "
             "are, and can mean different things in different recordings."
         )
-        remedy = f"If they are no plain values, set `drop: [{key}]`."
+        remedy = f"If they are no plain values, set {as_yaml('drop', key)}."
         yield Finding("metadata-differs", problem, remedy, feature=key)
 
 

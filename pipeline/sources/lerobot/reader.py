@@ -44,6 +44,7 @@ from pipeline.sources.lerobot.own_output import read_own_output
 from pipeline.sources.lerobot.pointers import Pointers, as_texts, never_renumbered, text_name
 from pipeline.sources.lerobot.success import is_ever_marked, success_column
 from pipeline.sources.lerobot.values import as_declared, differences, has_nulls, plain_column
+from pipeline.sources.parts import as_yaml
 from pipeline.sources.selection import is_dropped
 
 INDEX_COLUMNS = (TIMESTAMP, FRAME_INDEX, "episode_index", "index", "task_index")
@@ -207,7 +208,7 @@ class LeRobotRecording(Recording):
         if self._ever_marked[key]:
             return False
         problem = f"{key} is never true: every episode failed, or it was not filled in."
-        remedy = f"Look at some episodes. If it says nothing, set `drop: [{key}]`."
+        remedy = f"Look at some episodes. If it says nothing, set {as_yaml('drop', key)}."
         findings.append(Finding("metadata-differs", problem, remedy, feature=key))
         return None
 
@@ -278,7 +279,7 @@ class LeRobotRecording(Recording):
         feature = self.info.features.get(key)
         is_essential = key in (*_SPELLINGS[ACTION], *_SPELLINGS[STATE], *self.source.rename)
         if feature and feature.has_open_width and pa.types.is_nested(kind) and not is_essential:
-            return f"because it is declared with no fixed width; `keep: [{key}]` carries it"
+            return f"because it is declared with no fixed width; {as_yaml('keep', key)} carries it"
         return None
 
     def _refuse_keep(self, key: str, why: str) -> None:
@@ -348,7 +349,7 @@ class LeRobotRecording(Recording):
 
     def _camera_fault(self, key: str, entry: Entry, fault: Finding) -> Finding:
         if fault.code == "video-missing":
-            remedy = f"{fault.remedy} If the camera was never saved, set `drop: [{key}]`."
+            remedy = f"{fault.remedy} If the camera was never saved, set {as_yaml('drop', key)}."
             fault = replace(fault, remedy=remedy)
         file = entry.spans[key].file if key in entry.spans else entry.data_file
         return replace(fault, feature=key, file=file)

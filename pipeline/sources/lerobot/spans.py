@@ -12,6 +12,7 @@ from pipeline.video.index import VideoIndex, read_index
 
 LOADER_TOLERANCE = 1e-4
 _RETIME = "If each row has its own picture, set `retime: true`; else exclude this episode."
+_EXCLUDE = "Exclude this episode."
 
 
 def index_of(root: Path, file: str) -> VideoIndex:
@@ -65,18 +66,26 @@ def span_faults(
         faults.append(Finding("video-span", problem, remedy))
     if not (retime and owns_file):
         is_misplaced = any(fault.is_error for fault in faults)
-        faults += _timing_faults(index, span, first, length, fps, skip_times=is_misplaced)
+        # In a file of several episodes only the times say which pictures are whose.
+        remedy = _RETIME if owns_file else _EXCLUDE
+        faults += _timing_faults(index, span, first, length, fps, is_misplaced, remedy)
     return [replace(fault, file=span.file) for fault in faults]
 
 
 def _timing_faults(
-    index: VideoIndex, span: Span, first: int, length: int, fps: float, skip_times: bool
+    index: VideoIndex,
+    span: Span,
+    first: int,
+    length: int,
+    fps: float,
+    skip_times: bool,
+    remedy: str,
 ) -> list[Finding]:
     nearby = index.times[max(0, min(first, index.frame_count - length)) :][:length]
     step = float(np.sort(np.diff(nearby))[len(nearby) // 2 - 1]) if len(nearby) > 2 else 1 / fps
     if abs(step * fps - 1) > 0.03:
         problem = f"The video runs at {1 / max(step, 1e-9):.4g} fps, the metadata says {fps:g}."
-        return [Finding("video-rate", problem, f"Correct fps in info.json. {_RETIME}")]
+        return [Finding("video-rate", problem, f"Correct fps in info.json. {remedy}")]
     if skip_times:
         return []
     start = nearby[0] if span.start is None else span.start
@@ -84,7 +93,7 @@ def _timing_faults(
     worst = int(np.argmax(np.nan_to_num(errors, nan=np.inf)))
     problem = f"Frame {worst} shows {errors[worst] * 1000:.2f} ms away from its row's time."
     if not errors[worst] <= 0.25 / fps:
-        return [Finding("video-times", problem, _RETIME, frames=(worst, worst + 1))]
+        return [Finding("video-times", problem, remedy, frames=(worst, worst + 1))]
     if errors[worst] >= LOADER_TOLERANCE:
         remedy = "LeRobot's loader may refuse this dataset; robomill's output has exact times."
         return [Finding("video-times-inexact", problem, remedy, frames=(worst, worst + 1))]

@@ -16,7 +16,7 @@ from zarr.storage import LocalStore, ZipStore
 from pipeline.findings import Unreadable
 from pipeline.parallel import worker_count
 from pipeline.sources.files import is_clutter
-from pipeline.sources.parts import MAX_NESTING, too_deep
+from pipeline.sources.parts import MAX_NESTING, as_yaml, too_deep
 
 _MAX_CHUNK_BYTES = 2**31
 _GROUP_FILES = (".zgroup", "zarr.json")
@@ -166,5 +166,5 @@ def _require_codec(key: str, codec: str) -> None:
     if codec not in (*numcodecs.registry.codec_registry, *numcodecs.registry.entries):
         problem = f"{key} is compressed with {codec}, which robomill cannot decode."
         raise Unreadable(
-            "unknown-codec", problem, f"Rewrite it with Blosc, or set `drop: [{key}]`."
+            "unknown-codec", problem, f"Rewrite it with Blosc, or set {as_yaml('drop', key)}."
         )
