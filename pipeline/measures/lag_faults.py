@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterator, Sequence
 
-from pipeline.findings import Finding
+from pipeline.findings import Finding, yaml_of
 from pipeline.measures.cohort import LEAVE_OUT, Cohort, Placed
 from pipeline.measures.motion import frames_in
 from pipeline.sources.episode import STATE
@@ -28,10 +28,7 @@ def lag_faults(cohort: Cohort, feature: str, lags: Sequence[int | None]) -> Iter
             f"{_described(cohort, feature, usual)} in the whole source: {min(alike)} to "
             f"{max(alike)} frames in {len(alike)} of the {len(told)} episodes where it can be told."
         )
-        remedy = (
-            f"If the recorder and not the robot causes it, add `shift: {{feature: {feature}, "
-            f"frames: {-usual}}}` to the source's `transforms`."
-        )
+        remedy = f"If the recorder and not the robot causes it, add {_shift(feature, -usual)}."
         yield Placed(None, Finding(code, problem, remedy, feature=feature))
     for member, lag in told.items():
         is_unlike = abs(lag - usual) > slack
@@ -41,11 +38,15 @@ def lag_faults(cohort: Cohort, feature: str, lags: Sequence[int | None]) -> Iter
                 f"; the source's usual lag is {cohort.duration(usual)}." if is_unlike else "."
             )
             remedy = (
-                f"Either {LEAVE_OUT}, or give it a source of its own with `shift: {{feature: "
-                f"{feature}, frames: {usual * is_unlike - lag}}}` in `transforms`."
+                f"Either {LEAVE_OUT}, or give it a source of its own with "
+                f"{_shift(feature, usual * is_unlike - lag)}."
             )
             finding = Finding(code, problem, remedy, feature=feature, frames=cohort.whole(member))
             yield Placed(cohort.places[member], finding)
+
+
+def _shift(feature: str, frames: int) -> str:
+    return f"`transforms: {yaml_of([{'shift': {'feature': feature, 'frames': frames}}])}`"
 
 
 def _usual(lags: list[int], fps: float | None) -> tuple[int, float]:

@@ -53,6 +53,10 @@ def column(key, width=1, dtype=np.float32):
     return lambda _, values: values.update({key: np.ones((len(values["index"]), width), dtype)})
 
 
+def failed(episode, values):
+    values["next.success"] = np.full(len(values["index"]), episode != 1)
+
+
 def idle(episode, values):
     values["action"][:40] = values["action"][40]
 
@@ -115,6 +119,7 @@ CASES = {
     "excluded, like names": (same_names, "action-not-finite", "exclude", 7),
     "excluded in a folder": (folder_of_sessions, "action-not-finite", "exclude", 7),
     "quarantine": (pair({"columns": nan_in(1)}, {}), "action-not-finite", "on.invalid", 7),
+    "failed": (pair({"columns": failed}, {"columns": failed}), "episode-failed", "filter", 6),
     "copies dropped": (copies, "duplicate-episode", "on.duplicate", 4),
     "copies excluded": (copies, "duplicate-episode", "exclude", 4),
     "link": (linked, "path-outside", "follow_links", 4),
@@ -247,7 +252,7 @@ def test_check_names_set_for_what_it_has_no_flag_for(cli, tmp_path):
 def test_what_was_not_checked_names_the_flag(cli, tmp_path):
     path = filmed(tmp_path / "a")
     (flag,) = re.findall(r"not checked: .*`(--deep)`", cli("check", path).out)
-    assert "not checked" not in cli("check", path, flag).out
+    assert flag not in cli("check", path, flag).out
 
 
 def test_info_and_episodes_name_flags(cli, tmp_path):
