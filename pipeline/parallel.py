@@ -1,6 +1,7 @@
 """Spread work over the cores, and tell how far it is once it takes a while."""
 
 import contextlib
+import itertools
 import logging
 import multiprocessing
 import os
@@ -8,7 +9,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -61,6 +63,25 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], label: str
     pool = ThreadPoolExecutor(worker_count(), initializer=_given_up.set, initargs=(given_up,))
     try:
         return _collect(pool.map(work, items), label, len(items))
+    finally:
+        given_up.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def in_order(
+    work: Callable[[Item], Result], items: Iterable[Item], label: str, total: int
+) -> Generator[Result, None, None]:
+    """As `in_threads`, for results too large to keep: only about one a worker is held."""
+    given_up, workers = threading.Event(), worker_count()
+    pool = ThreadPoolExecutor(workers, initializer=_given_up.set, initargs=(given_up,))
+    futures = (pool.submit(work, item) for item in items)
+    try:
+        pending = deque(itertools.islice(futures, workers))
+        with progress(label, total) as bar:
+            while pending:
+                pending.extend(itertools.islice(futures, 1))
+                yield pending.popleft().result()
+                bar.update()
     finally:
         given_up.set()
         pool.shutdown(cancel_futures=True)

@@ -15,7 +15,7 @@ from pipeline.errors import SettingsError
 from pipeline.export.lerobot.plan import plan_runs
 from pipeline.findings import listed
 from pipeline.sides import Side
-from pipeline.sources import exported
+from pipeline.sources import legend
 from pipeline.sources.columns import is_numeric, to_numpy
 from pipeline.sources.episode import TASK
 from pipeline.validation.layout import Column, View
@@ -40,12 +40,12 @@ class Member:
         """What it has once."""
         record = self.episode.record
         return {
-            exported.ID: record.id or "",
-            exported.HASH: record.hash,
-            exported.SIDE: str(self.side),
-            exported.OUTCOME: exported.OUTCOMES[record.success],
-            exported.SOURCE: self.episode.source,
-            exported.METADATA: record.metadata,
+            legend.ID: record.id or "",
+            legend.HASH: record.hash,
+            legend.SIDE: str(self.side),
+            legend.OUTCOME: legend.OUTCOMES[record.success],
+            legend.SOURCE: self.episode.source,
+            legend.METADATA: record.metadata,
         }
 
 
@@ -67,7 +67,7 @@ class Plan:
     @property
     def legend(self) -> str:
         selection, keys = self.selection, self.keys
-        return exported.Legend(
+        return legend.Legend(
             fps=selection.layout.fps,
             robot_type=selection.robot_type,
             action_range=selection.action_range,

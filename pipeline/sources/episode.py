@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from pipeline.findings import Finding
 from pipeline.settings.schema import ChannelOrder, Orientation, Ranges, Source
+from pipeline.sources.legend import Legend
 from pipeline.video.clip import Clip
 from pipeline.video.decode import Picture, clip_pictures
 from pipeline.video.depth import DepthCoding
@@ -96,6 +97,7 @@ class Recording(ABC):
     numbered = True
     # True where an episode's number is only its place, and so shifts when others come or go.
     numbers_are_places = False
+    legend: Legend | None = None  # Only in an export of robomill's.
 
     def __init__(self, path: Path, source: Source) -> None:
         self.path = path
@@ -120,8 +122,14 @@ class Recording(ABC):
         self.numbered = number is not None
         self.numbers = [int(number[1]) if number else 0]
 
+    def follow(self, legend: Legend | None) -> None:
+        if legend:
+            self.legend, self.robot_type = legend, legend.robot_type
+
     def column_name(self, key: str) -> str:
         """Return the LeRobot name of one of the format's keys."""
+        if self.legend and key in self.legend.features:
+            return self.legend.features[key]
         parts = key.strip("/").split("/")
         if len(parts) > 1 and parts[0] in ("steps", "data"):
             parts = parts[1:]
@@ -130,5 +138,7 @@ class Recording(ABC):
         return ".".join(parts)
 
     def camera_name(self, key: str) -> str:
+        if self.legend and key in self.legend.features:
+            return self.legend.features[key]
         name = self.column_name(key).removeprefix("observation.").removeprefix("images.")
         return f"observation.images.{'camera_' * name.isdigit()}{name}"

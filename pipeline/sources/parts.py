@@ -24,6 +24,8 @@ from pipeline.sources.columns import (
     why_not_carried,
 )
 from pipeline.sources.episode import MAX_EPISODE_FRAMES, TASK, Camera, Episode, Recording
+from pipeline.sources.exported import restored
+from pipeline.sources.legend import LEGEND
 from pipeline.sources.pictures import frames_of, is_picture
 from pipeline.sources.plain import MAX_EPISODE_CHARACTERS, NotPlain, plain, unpacked
 from pipeline.sources.success import flagged_success, is_success_flag, stated_success
@@ -176,7 +178,7 @@ class Parts:
 
     def add_value(self, key: str, read: Callable[[], Any], name: str | None = None) -> None:
         """Add what the episode has once, under `name`. `keep` also repeats it in every row."""
-        if not self.is_wanted(key):
+        if (self.recording.legend and key.split("@")[-1] == LEGEND) or not self.is_wanted(key):
             return
         try:
             value = plain(read())
@@ -241,8 +243,11 @@ class Parts:
 
     def episode(self, task: str | None = None, **fields: Any) -> Episode:
         fields.setdefault("success", self.stated_success())
+        legend = self.recording.legend
+        for key in self.columns.keys() & (legend.keys_of(TASK) if legend else ()):
+            self.columns[TASK] = self.columns.pop(key)
         self.columns[TASK] = self._task_column(task)
-        return Episode(
+        episode = Episode(
             table_of(self.columns),
             self.cameras,
             findings=self.findings,
@@ -252,6 +257,7 @@ class Parts:
             measured_fps=self.measured_fps,
             **fields,
         )
+        return restored(episode, legend) if legend else episode
 
 
 def _in_every_row(value: Any, count: int) -> pa.Array:

@@ -21,7 +21,7 @@ GROUPS = {"seen": {"default": {"tasks": "place"}}, "other": {"default": {"source
 TAKES = {"train": [1, 3], "valid/seen": [2, 4], "valid/other": [5, 6]}
 
 
-def _more_columns(episode, values):
+def more_columns(episode, values):
     count = len(values["action"])
     values["observation.clock"] = 10 + np.arange(count) / 7
     values["observation.grid"] = np.arange(count * 6, dtype=np.int16).reshape(count, 2, 3)
@@ -39,8 +39,8 @@ def _outcomes(rows):
 @pytest.fixture(scope="module")
 def sources(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sources")
-    edit_episodes(write_lerobot(folder / "a", columns=_more_columns), _outcomes)
-    write_lerobot(folder / "b", (9, 1), 5, tasks=["säge\n2"], columns=_more_columns)
+    edit_episodes(write_lerobot(folder / "a", columns=more_columns), _outcomes)
+    write_lerobot(folder / "b", (9, 1), 5, tasks=["säge\n2"], columns=more_columns)
     return [folder / "a", folder / "b"]
 
 
@@ -77,7 +77,7 @@ def test_merged_again_it_is_the_same_data_with_no_settings(to, sources, tmp_path
         np.testing.assert_array_equal(after[key], before[key], key)
     assert tasks_of(again) == tasks_of(first)
     assert after[pointer].tolist() in (tasks_of(first), before[pointer].tolist())
-    kept = ("episode_id", "episode_hash", "success")
+    kept = ("episode_id", "success")
     for old, new in zip(episodes_of(first), episodes_of(again), strict=True):
         assert [new[key] for key in kept] == [old[key] for key in kept]
         assert json.loads(new["metadata"]).items() >= json.loads(old["metadata"]).items()

@@ -14,6 +14,7 @@ from pipeline.settings import Source
 from pipeline.sources.asked import refuse_idle_settings
 from pipeline.sources.episode import Episode, Recording
 from pipeline.sources.files import inside, visible
+from pipeline.sources.legend import LEGEND_FILE, read_legend
 from pipeline.sources.parts import Parts, first_present, too_deep
 from pipeline.sources.rlds.features import Leaf, elements, leaves_of
 from pipeline.sources.rlds.records import Shard
@@ -77,6 +78,8 @@ class RldsRecording(Recording):
             if leaf.is_per_step and leaf.kind == "tensor" and not leaf.is_ragged
         }
         info = _read_json(path / "dataset_info.json")
+        if (path / LEGEND_FILE).is_file():
+            self.follow(read_legend((path / LEGEND_FILE).read_bytes()))
         self._has_envlogger_shards = any(
             split.get("filepathTemplate", "").endswith("-{SHARD_INDEX}")
             for split in info.get("splits", ())
@@ -139,16 +142,25 @@ class RldsRecording(Recording):
             remedy = "A recorder that crashed leaves these. List whole episodes in shardLengths."
             yield Finding("metadata-differs", problem, remedy, file=path.name)
 
-    def read(self, position: int) -> Episode:
+    def _place(self, position: int) -> tuple[str, Shard, int]:
         at = bisect.bisect_right(self._starts, self.numbers[position]) - 1
         split, shard, _ = self._shards[at]
-        features = shard.features(self.numbers[position] - self._starts[at])
+        return split, shard, self.numbers[position] - self._starts[at]
+
+    def stored(self, position: int) -> dict[str, Any]:
+        """Return an episode's values as they are stored, pictures as their files."""
+        _, shard, number = self._place(position)
+        return shard.features(number)
+
+    def read(self, position: int) -> Episode:
+        split, shard, number = self._place(position)
+        features = shard.features(number)
         action_keys = self.source.action or first_present(_ACTIONS, self._leaves)
         readable = [
             leaf for leaf in self._leaves.values() if leaf.is_per_step and leaf.kind == "tensor"
         ]
         steps = step_count(min(readable, key=lambda leaf: leaf.key not in action_keys), features)
-        ends_idle = steps > 1 and self._ends_idle(features, action_keys)
+        ends_idle = steps > 1 and not self.legend and self._ends_idle(features, action_keys)
         is_filler = ends_idle and self._bears_envloggers_marks(features)
         drops_last = {"auto": is_filler, "drop": True, "keep": False}[self.source.last_step]
         parts = Parts(self, steps - drops_last)
@@ -163,7 +175,7 @@ class RldsRecording(Recording):
         if (self.path / "metadata.json").is_file():
             parts.leave_out("metadata.json", "which describes the whole dataset")
         state_keys = first_present(_STATES, parts.columns)
-        if not state_keys and self.source.state is None:
+        if not state_keys and self.source.state is None and not self.legend:
             parts.notes.append("No usual state key was found; name some with `state`.")
         others = [
             k for k in parts.columns if k.startswith("steps/action/") and k not in action_keys

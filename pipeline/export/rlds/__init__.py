@@ -1,0 +1,1 @@
+"""RLDS, for OpenVLA and Octo, written without TensorFlow."""
