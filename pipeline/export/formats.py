@@ -8,6 +8,7 @@ from pipeline.settings.exports import Format
 _WRITERS: dict[Format, str] = {
     "lerobot_v21": "lerobot_v21.writer:LeRobotV21Writer",
     "rlds": "rlds.writer:RldsWriter",
+    "robomimic": "hdf5.robomimic:RobomimicWriter",
 }
 
 

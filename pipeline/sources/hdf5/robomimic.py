@@ -12,7 +12,7 @@ from pipeline.findings import Finding, Unreadable, listed
 from pipeline.settings.schema import Orientation, Source
 from pipeline.sources.asked import refuse_idle_settings
 from pipeline.sources.columns import to_column
-from pipeline.sources.episode import Episode, Recording
+from pipeline.sources.episode import STATE, Episode, Recording
 from pipeline.sources.hdf5 import recorders
 from pipeline.sources.hdf5.datasets import (
     add_attributes,
@@ -25,6 +25,7 @@ from pipeline.sources.hdf5.datasets import (
     members_under,
     text_of,
 )
+from pipeline.sources.legend import LEGEND, read_legend
 from pipeline.sources.parts import Parts, as_yaml, first_present
 from pipeline.sources.side_files import lose_companions
 from pipeline.sources.success import outcome_named
@@ -51,6 +52,7 @@ class RobomimicRecording(Recording):
         super().__init__(path, source)
         self.file = file
         data = file["data"]
+        self.follow(read_legend(data.attrs.get(LEGEND)))
         inside = dict(members(data, source.follow_links))
         groups = [name for name, member in inside.items() if isinstance(member, h5py.Group)]
         self._beside = {
@@ -66,7 +68,7 @@ class RobomimicRecording(Recording):
         problem_info = self._json_attribute("problem_info")
         self.instruction = "".join(problem_info.get("language_instruction", "")).strip('"') or None
         first = data[self.demos[0]] if self.demos else data
-        self._is_libero = recorders.is_libero(data, first)
+        self._is_libero = not self.legend and recorders.is_libero(data, first)
         self._is_isaac_lab = recorders.is_isaac_lab(self.metadata, first)
         self.format = "LIBERO HDF5" if self._is_libero else "robomimic HDF5"
 
@@ -210,6 +212,8 @@ class RobomimicRecording(Recording):
         return keys
 
     def _usual_state_keys(self, datasets: dict[str, h5py.Dataset], parts: Parts) -> Sequence[str]:
+        if self.legend:
+            return self.legend.keys_of(STATE)
         if keys := first_present(_STATES, datasets):
             return keys
         if "obs" in datasets and datasets["obs"].ndim == 2:

@@ -1,0 +1,1 @@
+"""robomimic's and ALOHA's layouts."""
