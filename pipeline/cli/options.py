@@ -76,7 +76,7 @@ _EXPORT_OPTIONS = (
     click.option(
         "--to",
         required=True,
-        type=click.Choice(["lerobot_v21", "rlds", "robomimic"]),
+        type=click.Choice(["lerobot_v21", "rlds", "robomimic", "aloha"]),
         help="The format.",
     ),
     click.option("--valid-fraction", type=float, help="Hold out this share for validation."),

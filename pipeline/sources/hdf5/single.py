@@ -20,6 +20,7 @@ from pipeline.sources.hdf5.datasets import (
     holds_image_files,
     members_under,
 )
+from pipeline.sources.legend import LEGEND, read_legend
 from pipeline.sources.parts import Parts, as_yaml
 from pipeline.sources.side_files import lose_companions
 
@@ -48,6 +49,7 @@ class EpisodeFile(Recording):
 class SingleEpisode(EpisodeFile):
     def __init__(self, path: Path, source: Source, file: h5py.File) -> None:
         super().__init__(path, source, file)
+        self.follow(read_legend(file.attrs.get(LEGEND)))
         self.format = "ALOHA HDF5" if _STATE in file else "HDF5"
         self.metadata = {"sim": bool(file.attrs["sim"])} if "sim" in file.attrs else {}
 
