@@ -76,7 +76,7 @@ _EXPORT_OPTIONS = (
     click.option(
         "--to",
         required=True,
-        type=click.Choice(["lerobot_v21", "rlds", "robomimic", "aloha"]),
+        type=click.Choice(["lerobot_v21", "rlds", "robomimic", "zarr", "aloha"]),
         help="The format.",
     ),
     click.option("--valid-fraction", type=float, help="Hold out this share for validation."),

@@ -9,6 +9,7 @@ _WRITERS: dict[Format, str] = {
     "lerobot_v21": "lerobot_v21.writer:LeRobotV21Writer",
     "rlds": "rlds.writer:RldsWriter",
     "robomimic": "hdf5.robomimic:RobomimicWriter",
+    "zarr": "replay_buffer:ZarrWriter",
     "aloha": "hdf5.aloha:AlohaWriter",
 }
 

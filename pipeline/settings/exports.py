@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, mode
 
 from pipeline.settings.section import Section, as_list
 
-Format = Literal["lerobot_v21", "rlds", "robomimic", "aloha"]
+Format = Literal["lerobot_v21", "rlds", "robomimic", "zarr", "aloha"]
 FORMATS: tuple[Format, ...] = get_args(Format)
 _ONLY_FOR: dict[str, tuple[str, ...]] = {
     "action_horizon": ("lerobot_v21",),

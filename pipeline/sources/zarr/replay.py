@@ -7,6 +7,7 @@ from pipeline.findings import Finding, Unreadable
 from pipeline.settings import Source
 from pipeline.sources.companions import replay_videos
 from pipeline.sources.episode import Episode
+from pipeline.sources.legend import LEGEND, read_legend
 from pipeline.sources.parts import Parts, as_yaml, first_present
 from pipeline.sources.pictures import in_slices
 from pipeline.sources.side_files import lose_companions
@@ -30,6 +31,7 @@ class ReplayBuffer(ZarrRecording):
 
     def __init__(self, path: Path, source: Source, store: Store) -> None:
         super().__init__(path, source, store)
+        self.follow(read_legend(store.attributes.get(LEGEND)))
         count = store.array(ENDS).shape[0]
         if count and (chunk := store.missing_chunk(ENDS, 0, count)):
             raise Unreadable(
