@@ -8,6 +8,7 @@ from assets import cluster
 from assets.automation import change_sensor, cron_schedule
 from assets.exports import export_asset
 from assets.merged import merged_asset, publish_asset
+from assets.mixtures import mixture_asset
 from assets.resources import LOCK, PROJECT, OutputLock, ProjectResource, graph_key
 from assets.training import (
     frames_asset,
@@ -38,6 +39,7 @@ def _assets(settings: Settings) -> list[dg.AssetsDefinition]:
         if settings.frame_cache:
             outputs.append(frames_asset(name))
         outputs += [export_asset(name, kind) for kind in settings.exports.get(name, ())]
+    outputs += [mixture_asset(settings, name) for name in settings.mixtures]
     upstream = {dep for asset in outputs for deps in asset.asset_deps.values() for dep in deps}
     ends = [key for asset in outputs for key in sorted(asset.keys) if key not in upstream]
     return [*assets, *outputs, manifest_asset(ends), *map(publish_asset, settings.publish)]

@@ -24,6 +24,7 @@ def graph_key(settings: Settings) -> str:
         {name: source.embodiment for name, source in settings.sources.items()},
         {group: list(rules) for group, rules in settings.valid_datasets.items()},
         {name: list(formats) for name, formats in settings.exports.items()},
+        {name: settings.embodiments_in(name) for name in settings.mixtures},
         [settings.videos.enabled, bool(settings.frame_cache), list(settings.publish)],
         [settings.schedule, settings.sensor.interval_seconds, settings.cluster],
         settings.checks,

@@ -19,9 +19,10 @@ from pipeline.errors import (
     SourceChanged,
 )
 from pipeline.ingest.user_episode import EpisodeArrays, Problem
+from pipeline.mixtures.dataset import MixtureDataset, validation_datasets
 from pipeline.report.document import Report, ReportedFinding
 from pipeline.stages.outcome import RunResult
-from pipeline.training import Normalizer, WindowDataset, validation_datasets
+from pipeline.training import Normalizer, WindowDataset
 
 __all__ = [
     "CatalogRow",
@@ -30,6 +31,7 @@ __all__ = [
     "Exported",
     "GateClosed",
     "Merged",
+    "MixtureDataset",
     "Normalizer",
     "NotTrainingData",
     "OutputMismatch",

@@ -40,6 +40,8 @@ valid_datasets:
   seen: {arm: {fraction: 0.2}, sim: {split: valid}}
   held_out: {arm: {tasks: [reach the green block]}}
 windows: {horizon: 16, n_obs_steps: 2, n_action_steps: 8}
+mixtures:
+  both: {power: 0.5, cameras: {main: [front, agentview_image]}, image_size: [64, 64]}
 """
 
 

@@ -19,7 +19,8 @@ from pydantic import (
 
 from pipeline.findings import CHECKS, KINDS, Grade
 from pipeline.settings.exports import Exports
-from pipeline.settings.section import Section, as_list
+from pipeline.settings.mixtures import Mixture
+from pipeline.settings.section import Pixels, Section, as_list
 from pipeline.settings.transforms import Reference, Transforms
 from pipeline.sides import TRAIN, Side
 from pipeline.user_code import name_of
@@ -66,7 +67,6 @@ EpisodeNames = Annotated[
     tuple[Annotated[int | str, BeforeValidator(_number_or_name)], ...], BeforeValidator(as_list)
 ]
 Rate = Annotated[float, Field(ge=0.01, le=10_000)]
-Pixels = Annotated[int, Field(ge=16, le=8192)]
 
 
 class Source(Section):
@@ -291,6 +291,7 @@ class Settings(Section):
     ] = Field(default_factory=Videos)
     frame_cache: FrameCache | None = None
     exports: dict[Name, Exports] = {}
+    mixtures: dict[Name, Mixture] = {}
     schedule: Annotated[Schedule, _shorthand("cron")] | None = None
     sensor: Sensor = Field(default_factory=Sensor)
     publish: dict[Name, Annotated[Publish, _shorthand("repo")]] = {}
@@ -328,6 +329,10 @@ class Settings(Section):
             for name in set(names) - set(self.embodiment_names):
                 known = ", ".join(self.embodiment_names)
                 raise ValueError(f"{key}.{name}: unknown embodiment; the sources have {known}")
+        for key, mixture in self.mixtures.items():
+            for name in set(mixture.named_sources) - set(self.sources):
+                known = ", ".join(self.sources)
+                raise ValueError(f"mixtures.{key}: '{name}' is no source; there are {known}")
         for embodiment in self.embodiment_names:
             self._check_rules(embodiment)
         return self
@@ -357,6 +362,13 @@ class Settings(Section):
 
     def sources_of(self, embodiment: str) -> list[str]:
         return [name for name, source in self.sources.items() if source.embodiment == embodiment]
+
+    def embodiments_in(self, mixture: str) -> list[str]:
+        sources = self.mixtures[mixture].chosen(self.sources)
+        return list(dict.fromkeys(self.sources[name].embodiment for name in sources))
+
+    def is_mixed(self, embodiment: str) -> bool:
+        return any(embodiment in self.embodiments_in(mixture) for mixture in self.mixtures)
 
     def sides_of(self, embodiment: str) -> list[Side]:
         return [TRAIN, *map(Side, self.rules_of(embodiment))]

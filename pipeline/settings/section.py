@@ -2,9 +2,11 @@
 
 import difflib
 import re
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Pixels = Annotated[int, Field(ge=16, le=8192)]
 
 
 def as_list(value: Any) -> Any:

@@ -13,6 +13,7 @@ from pipeline.errors import GateClosed
 from pipeline.settings import Settings
 from pipeline.stages.export import require_exports
 from pipeline.stages.gate import passed_verdict, require_merged, require_verdict
+from pipeline.stages.mix import require_mixtures
 from pipeline.stages.pictures import planned_videos
 from pipeline.stages.project import Project
 from pipeline.stages.tidy import listed_folders, prune_cache, retire_stale_output, wanted_folders
@@ -85,6 +86,7 @@ def _portable(settings: Settings) -> dict[str, Any]:
 def _whole_output(project: Project) -> list[Path]:
     """Return what a version holds, having made sure that all of it is current."""
     settings, workspace = project.settings, project.workspace
+    require_mixtures(project)
     paths = [*_report_files(workspace), workspace.catalog, workspace.splits]
     for name in settings.embodiment_names:
         require_exports(project, name)

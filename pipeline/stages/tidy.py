@@ -14,13 +14,15 @@ from pipeline.store.stamps import read_stamp
 from pipeline.store.swap import discard, retire
 from pipeline.store.workspace import Workspace
 
-_STAMPED = ("training/valid/*/*", "training/train/*", "stats/*", "frames/*", "merged/*")
-_STAMPED_EXPORTS = "exports/*/*"
+_STAMPED = (
+    "mixtures/*", "exports/*/*", "training/valid/*/*", "training/train/*", "stats/*", "frames/*",
+    "merged/*",
+)  # fmt: skip
 
 
 def wanted_folders(workspace: Workspace, settings: Settings) -> list[Path]:
     """The stamped folders of a whole output."""
-    folders = []
+    folders = list(map(workspace.mixture, settings.mixtures))
     for name in settings.embodiment_names:
         folders += [workspace.merged(name), workspace.stats(name)]
         folders += [workspace.training(name, side) for side in settings.sides_of(name)]
@@ -44,7 +46,7 @@ def listed_folders(workspace: Workspace, manifest: Manifest) -> list[Path]:
 
 def retire_stale_output(project: Project) -> None:
     settings, workspace = project.settings, project.workspace
-    _retire_unwanted(project, [*_STAMPED, _STAMPED_EXPORTS])
+    _retire_unwanted(project, _STAMPED)
     for previews in all_previews(workspace):
         if not (
             settings.videos.enabled and previews.group in settings.rules_of(previews.embodiment)

@@ -82,15 +82,15 @@ def frames_key(project: Project, embodiment: str) -> str | None:
     return digest_of(require_merged(project, embodiment), cache.image_size) if cache else None
 
 
-def _training_key(project: Project, saved: SavedSplit) -> str:
+def _training_key(project: Project, embodiment: str, saved: SavedSplit) -> str:
     settings = project.settings
     recipe = (settings.normalization, settings.windows, settings.frame_cache)
-    return digest_of(STAGE_VERSIONS["training"], saved, recipe)
+    return digest_of(STAGE_VERSIONS["training"], saved, recipe, settings.is_mixed(embodiment))
 
 
 def require_training(project: Project, embodiment: str, *sides: Side) -> str:
     """Return the key that the stats and the folders of all sides share."""
-    key = _training_key(project, require_split(project, embodiment))
+    key = _training_key(project, embodiment, require_split(project, embodiment))
     workspace = project.workspace
     for folder in [workspace.training(embodiment, s) for s in sides] + [
         workspace.stats(embodiment)
@@ -105,7 +105,7 @@ def require_training(project: Project, embodiment: str, *sides: Side) -> str:
 def make_training(project: Project, embodiment: str) -> Trained:
     """The stats and all folders change together, so that they never disagree."""
     workspace, saved = project.workspace, require_split(project, embodiment)
-    key, stats_target = _training_key(project, saved), workspace.stats(embodiment)
+    key, stats_target = _training_key(project, embodiment, saved), workspace.stats(embodiment)
     targets = {side: workspace.training(embodiment, side) for side in saved.split.sides}
     for target in (*targets.values(), stats_target):
         require_ours(target, workspace.place_of(target))

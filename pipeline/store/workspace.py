@@ -82,6 +82,9 @@ class Workspace:
     def export(self, embodiment: str, format_: str) -> Path:
         return self.root / "exports" / format_ / embodiment
 
+    def mixture(self, name: str) -> Path:
+        return self.root / "mixtures" / name
+
     def place_of(self, folder: Path) -> str:
         """What a folder's stamp calls it. This stays true when the whole project is moved."""
         is_inside = self.root in folder.parents

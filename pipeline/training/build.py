@@ -15,6 +15,7 @@ from pipeline.stats.exact import ExactStats, Stats
 from pipeline.store.records import save
 from pipeline.training.card import CARD_FILE, RelativeActions, TrainingCard
 from pipeline.training.checks import Outcome
+from pipeline.training.mapped import write_mapped
 from pipeline.training.norm_files import openvla_mask, write_norm_files
 from pipeline.training.normalizer import CONSTANT_BELOW, flat_dimensions
 from pipeline.training.relative import relative_mask, relative_windows
@@ -53,6 +54,8 @@ def complete_training(
     for side, folder in folders.items():
         dataset = WrittenDataset(folder)
         coverage = write_windows(folder, dataset.lengths, settings.windows)
+        if settings.is_mixed(card.embodiment):
+            write_mapped(dataset)
         summary = FolderSummary(len(dataset.lengths), int(dataset.lengths.sum()), **vars(coverage))
         summaries[side] = _with_distance(summary, dataset, stats) if side.is_validation else summary
     if not summaries[TRAIN].windows:

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from pipeline.errors import NotTrainingData, SettingsError
 from pipeline.findings import listed
-from pipeline.sources.columns import to_numpy
 from pipeline.sources.episode import ACTION, STATE
 from pipeline.sources.files import visible
 from pipeline.store.lease import Lease
@@ -20,12 +19,12 @@ from pipeline.store.records import load
 from pipeline.store.stamps import read_stamp
 from pipeline.store.workspace import Workspace
 from pipeline.training.card import CARD_FILE, TrainingCard
+from pipeline.training.mapped import WINDOWS, Arrays, read_arrays
 from pipeline.training.normalizer import Normalizer
 from pipeline.training.pictures import CachedPictures, Replaced, VideoPictures, version_of
 from pipeline.training.relative import reference, relative_mask, relative_windows
 from pipeline.training.windows import WINDOWS_FILE, slot_rows
-from pipeline.training.written import WrittenDataset
-from pipeline.video.index import Ints
+from pipeline.training.written import WrittenDataset, WrittenEpisode
 
 
 class WindowDataset:
@@ -64,14 +63,18 @@ class WindowDataset:
         self._tasks = self._data.tasks
         self._length: int = pq.read_metadata(self._data.folder / WINDOWS_FILE).num_rows
 
+    @property
+    def _image_size(self) -> tuple[int, int] | None:
+        return self._card.image_size
+
     def _open(self) -> None:
         card, folder = self._card, self._lease.folder
         self._version = version_of(folder / CARD_FILE)
         self._data = WrittenDataset(folder)
-        self._pictures: VideoPictures | CachedPictures = VideoPictures(self._data, card.image_size)
+        self._pictures: VideoPictures | CachedPictures = VideoPictures(self._data, self._image_size)
         frames = self._lease.output.frames(card.embodiment)
         cached = read_stamp(frames) if self._use_frame_cache else None
-        if cached and cached.key == card.frames_key:
+        if cached and cached.key == card.frames_key and self._image_size == card.image_size:
             self._pictures = CachedPictures(frames)
 
     def _further_columns(self, wanted: Sequence[str]) -> list[str]:
@@ -90,25 +93,9 @@ class WindowDataset:
         return {name: value for name, value in vars(self).items() if name != "_tables"}
 
     @cached_property
-    def _tables(self) -> tuple[Ints, dict[str, NDArray[Any]]]:
-        windows = np.empty((len(self), 4), np.int32 if self._ends[-1] < 2**31 else np.int64)
-        at = 0
-        with pq.ParquetFile(self._data.folder / WINDOWS_FILE) as file:
-            for batch in file.iter_batches():
-                windows[at : at + len(batch)] = np.column_stack(
-                    [to_numpy(c) for c in batch.columns]
-                )
-                at += len(batch)
-        rows: dict[str, NDArray[Any]] = {}
-        at = 0
-        keys = dict.fromkeys([*self.normalizers, *self._further, "task_index"])
-        for lengths, columns in self._data.arrays(list(keys)):
-            for key, values in columns.items():
-                if key not in rows:
-                    rows[key] = np.empty((self._ends[-1], *values.shape[1:]), values.dtype)
-                rows[key][at : at + len(values)] = values
-            at += lengths.sum()
-        return windows, rows
+    def _tables(self) -> Arrays:
+        keys = dict.fromkeys([WINDOWS, *self.normalizers, *self._further, "task_index"])
+        return read_arrays(self._data, list(keys))
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         try:
@@ -123,11 +110,16 @@ class WindowDataset:
             return self._item(index)
 
     def _item(self, index: int) -> dict[str, Any]:
+        return self._window(index)[0]
+
+    def _window(self, index: int) -> tuple[dict[str, Any], WrittenEpisode]:
         is_unread = "_tables" not in vars(self)
         if is_unread and version_of(self._data.folder / CARD_FILE) != self._version:
             raise Replaced
-        windows, columns = self._tables
-        window = windows[index]
+        if not self._length:
+            raise IndexError(index)
+        columns = self._tables
+        window = columns[WINDOWS][index]
         rows = slot_rows(window, self.horizon)
         slots = np.arange(self.horizon)
         is_pad = (slots < window[2]) | (slots >= window[3])
@@ -149,13 +141,12 @@ class WindowDataset:
             item[key] = stored[:, 0].tolist() if stored.dtype == object else stored
             item[f"{key}_is_pad"] = is_pad.copy()
         frames = rows[: self.n_obs_steps] - (self._ends[number] - episode.length)
-        views = self._data.layout.cameras.items()
-        for (camera, view), pictures in zip(
-            views, self._pictures.read(episode, frames), strict=True
-        ):
-            item[camera] = view.depth.from_codes(pictures)[..., None] if view.depth else pictures
+        shown = self._pictures.read(episode, self.cameras, frames)
+        for camera, pictures in zip(self.cameras, shown, strict=True):
+            depth = self._data.layout.cameras[camera].depth
+            item[camera] = depth.from_codes(pictures)[..., None] if depth else pictures
             item[f"{camera}_is_pad"] = is_pad[: self.n_obs_steps].copy()
-        return item
+        return item, episode
 
     def unnormalize(self, key: str, values: ArrayLike) -> NDArray[np.float64]:
         """Return `action` or `observation.state` in the robot's units."""

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections import OrderedDict
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
@@ -51,11 +52,11 @@ class VideoPictures:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_decoders": {}}
 
-    def read(self, episode: WrittenEpisode, frames: Ints) -> list[Picture]:
+    def read(self, episode: WrittenEpisode, cameras: Sequence[str], frames: Ints) -> list[Picture]:
         """Return the given frames of each camera. The cameras are decoded side by side."""
         owner = (os.getpid(), threading.get_ident())
         if owner not in self._decoders:
-            self._decoders[owner] = _Decoders(len(episode.videos))
+            self._decoders[owner] = _Decoders(len(cameras))
         decoders = self._decoders[owner]
         first, count = int(frames[0]), int(frames[-1] - frames[0]) + 1
 
@@ -63,7 +64,7 @@ class VideoPictures:
             pictures = list(reader.pictures(offset + first, count, self._size))
             return np.stack([pictures[frame - first] for frame in frames])
 
-        clips = [self._dataset.clip(episode, camera) for camera in episode.videos]
+        clips = [self._dataset.clip(episode, camera) for camera in cameras]
         jobs = [(self._reader(decoders, clip.path), clip.first_frame) for clip in clips]
         others = [decoders.helpers.submit(decode, *job) for job in jobs[1:]]
         try:
@@ -93,9 +94,9 @@ class CachedPictures:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_arrays": {}}
 
-    def read(self, episode: WrittenEpisode, frames: Ints) -> list[Picture]:
+    def read(self, episode: WrittenEpisode, cameras: Sequence[str], frames: Ints) -> list[Picture]:
         rows = self._first_rows[episode.episode_hash] + frames
-        return [self._array(camera)[rows] for camera in episode.videos]
+        return [self._array(camera)[rows] for camera in cameras]
 
     def _array(self, camera: str) -> Picture:
         if camera not in self._arrays:

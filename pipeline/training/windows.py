@@ -24,9 +24,13 @@ class Coverage:
     episodes_without_window: list[int]
 
 
+def window_counts(lengths: Ints, horizon: int, pad_before: int, pad_after: int) -> Ints:
+    return np.maximum(0, lengths - horizon + pad_before + pad_after + 1)
+
+
 def window_rows(lengths: Ints, horizon: int, pad_before: int, pad_after: int) -> Ints:
     """Return one row per window: frames `[0]:[1]` fill the window's slots `[2]:[3]`."""
-    counts = np.maximum(0, lengths - horizon + pad_before + pad_after + 1)
+    counts = window_counts(lengths, horizon, pad_before, pad_after)
     episode = np.repeat(np.arange(len(lengths)), counts)
     first = np.arange(counts.sum()) - (np.cumsum(counts) - counts)[episode] - pad_before
     length, start = lengths[episode], (np.cumsum(lengths) - lengths)[episode]

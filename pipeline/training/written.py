@@ -32,6 +32,7 @@ from pipeline.video.index import Ints
 class WrittenEpisode:
     id: str
     episode_hash: str
+    source: str
     length: int
     videos: Mapping[str, Placement]
 
@@ -83,7 +84,7 @@ class WrittenDataset:
         }
         # Version 0.1 stored no id. It is the start of the hash unless the episode was changed.
         id_ = row.get("episode_id") or row["episode_hash"][:16]
-        return WrittenEpisode(id_, row["episode_hash"], row["length"], videos)
+        return WrittenEpisode(id_, row["episode_hash"], row["source"], row["length"], videos)
 
     def clip(self, episode: WrittenEpisode, camera: str) -> Clip:
         placement = episode.videos[camera]

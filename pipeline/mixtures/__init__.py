@@ -1,0 +1,1 @@
+"""Weighted mixtures of training windows, across sources and robots."""

@@ -1,0 +1,192 @@
+import pickle
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+import robomill
+from robomill import MixtureDataset
+from tests.kit import marks
+from tests.kit.lerobot import FRONT, STATE, write_lerobot
+from tests.kit.oracle import read_json
+from tests.kit.running import materialize, materialized, write_settings
+
+SOURCES = {
+    "kitchen": {"path": "kitchen", "embodiment": "arm"},
+    "lift": {"path": "lift", "embodiment": "wide", "action_range": [-100, 100]},
+    "shelf": {"path": "shelf", "embodiment": "arm"},
+}
+GROUPS = {"new": {"arm": {"tasks": "place"}, "wide": {"tasks": "place"}}}
+MIXTURE = {
+    "weights": {"kitchen": 1, "lift": 2, "shelf": 1},
+    "cameras": {"main": ["top", FRONT], "wrist": "wrist"},
+    "image_size": [36, 60],
+    "width": 8,
+}
+
+
+def _actions(take, count=12):
+    plain = marks.actions(take, count)
+    return np.hstack([plain, -plain]) * 90 if 10 < take < 20 else plain
+
+
+def _record(folder):
+    def wide(episode, values):
+        values["action"] = _actions(11 + episode, len(values["action"]))
+
+    write_lerobot(folder / "kitchen", [12, 6, 12, 6, 12])
+    top = {"cameras": ["observation.images.top"], "size": (96, 160), "names": None}
+    write_lerobot(folder / "lift", [8, 6], 11, columns=wide, **top)
+    write_lerobot(folder / "shelf", [12], 21)
+
+
+def _settings(folder, mixture=MIXTURE, **more):
+    more = {"valid_datasets": GROUPS, "videos": False, "windows": {"horizon": 4}} | more
+    return write_settings(folder, SOURCES, mixtures={"all": mixture}, **more)
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mixture")
+    _record(folder)
+    return folder / "build/mixtures/all", materialized(_settings(folder))
+
+
+def _place(unnormalize, item):
+    """Check the item against what was recorded, and return its take and frame."""
+    take, frames = np.rint(unnormalize(STATE, item[STATE])[:, :2]).astype(int).T
+    actions = _actions(take[0])[frames]
+    np.testing.assert_allclose(unnormalize("action", item["action"]), actions, atol=1e-3)
+    assert item["action_mask"].tolist() == [at < actions.shape[1] for at in range(8)]
+    assert item[f"{STATE}_mask"].tolist() == [True] * 4 + [False] * 4
+    assert not item["action"][:, ~item["action_mask"]].any()
+    assert item["source"] == list(SOURCES)[take[0] // 10]
+    for slot, is_filled in (("main", True), ("wrist", item["embodiment"] == "arm")):
+        pictures = item[f"observation.images.{slot}"]
+        assert (pictures.shape, item[f"observation.images.{slot}_mask"]) == (
+            (2, 36, 60, 3),
+            is_filled,
+        )
+        assert (
+            marks.read_picture(pictures[1]) == (take[0], frames[1])
+            if is_filled
+            else not pictures.any()
+        )
+    return int(take[0]), int(frames[1])
+
+
+def _places(mixture):
+    return [
+        _place(lambda key, values, e=item["embodiment"]: mixture.unnormalize(key, values, e), item)
+        for item in mixture
+    ]
+
+
+def test_a_pass_holds_each_source_at_its_weight_in_one_shape(built):
+    path, run = built
+    mixture = MixtureDataset(path)
+    places = _places(mixture)
+    assert Counter(take // 10 for take, _ in places) == {0: 14, 1: 28, 2: 14}
+    assert {take for take, _ in places} == {1, 3, 5, 11, 21}
+    assert [len({p for p in places if p[0] // 10 == source}) for source in range(3)] == [14, 8, 12]
+    lifted = np.concatenate([item["action"][:, :6] for item in mixture if item["source"] == "lift"])
+    assert (lifted.min(), lifted.max()) == (-1, 1)
+    shown = [record.data for record in run.assets["mixtures/all"]["sources"].records]
+    assert [(row["share"], row["repeats_per_pass"]) for row in shown] == [
+        (0.25, 0.389),
+        (0.5, 3.5),
+        (0.25, 1.167),
+    ]
+    assert sorted(file.name for file in path.iterdir()) == [".robomill.json", "mixture.json"]
+
+
+def test_the_order_repeats_resumes_and_splits_over_ranks(built):
+    whole = _places(MixtureDataset(built[0], epoch=3))
+    assert whole != _places(MixtureDataset(built[0]))
+    assert whole != _places(MixtureDataset(built[0], epoch=3, seed=1))
+    for rank in range(3):
+        part = MixtureDataset(built[0], rank=rank, world_size=3)
+        part.set_epoch(3, start=12)
+        assert _places(pickle.loads(pickle.dumps(part))) == whole[12 + rank :: 3][:14]
+    with pytest.raises(robomill.SettingsError, match="rank"):
+        MixtureDataset(built[0], rank=2, world_size=2)
+
+
+def test_rows_are_mapped_and_a_pickle_holds_none(built):
+    mixture = MixtureDataset(built[0])
+    _places(mixture)
+    mapped = {Path(region.path).name for region in psutil.Process().memory_maps()}
+    assert {"action.npy", f"{STATE}.npy"} <= mapped
+    assert marks.actions(1, 12)[:4].tobytes() not in pickle.dumps(mixture)
+
+
+def test_validation_groups_come_in_the_same_shape(built):
+    groups = robomill.validation_datasets(built[0])
+    places = {
+        (group, name): [_place(dataset.unnormalize, item) for item in dataset]
+        for group, datasets in groups.items()
+        for name, dataset in datasets.items()
+    }
+    assert places == {
+        ("new", "arm"): [(take, frame) for take in (2, 4) for frame in range(6)],
+        ("new", "wide"): [(12, frame) for frame in range(6)],
+    }
+
+
+def test_the_example_learns_and_prints_a_loss_per_group_and_robot(built):
+    example = Path(__file__).parents[2] / "examples/train_mixture.py"
+    done = subprocess.run(
+        [sys.executable, example, built[0]], capture_output=True, text=True, check=True
+    )
+    losses = dict(line.split(": ") for line in done.stdout.splitlines())
+    assert list(losses)[-2:] == ["new, arm", "new, wide"]
+    assert float(losses["epoch 5"]) < float(losses["epoch 0"])
+
+
+def test_power_weighs_by_frames_and_an_open_mixture_outlives_its_run(built, tmp_path):
+    _record(tmp_path)
+    materialized(_settings(tmp_path, keep_versions=1))
+    path = tmp_path / "build/mixtures/all"
+    mixture, expected = MixtureDataset(path), _places(MixtureDataset(built[0]))
+    by_power = {"power": 0.5, "sources": ["kitchen", "shelf"]}
+    materialized(_settings(tmp_path, by_power, keep_versions=1, valid_datasets={}))
+    card = read_json(path / "mixture.json")
+    assert [source["draws"] for source in card["sources"]] == [40, 20]
+    assert (card["slots"], card["width"]) == (["front", "wrist"], 4)
+    assert _places(mixture) == expected
+    with pytest.raises(robomill.NotTrainingData, match="copy the whole version"):
+        MixtureDataset(shutil.copytree(path, tmp_path / "elsewhere/copy"))
+    materialized(write_settings(tmp_path, SOURCES))
+    assert not path.exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"width": 5}, "action of wide has 6 values"),
+        ({"cameras": {"main": "front", "side": ["left"]}}, "cameras.side: nothing fills"),
+        ({"image_size": None}, "[48, 80], [96, 160]"),
+    ],
+)
+def test_a_mixture_that_cannot_be_is_a_clear_error(built, tmp_path, change, words):
+    project = shutil.copytree(built[0].parents[2], tmp_path / "copy")
+    assert words in materialize(_settings(project, MIXTURE | change)).failures
+
+
+@pytest.mark.parametrize(
+    ("mixture", "words"),
+    [
+        ({"weights": {"kichen": 1}}, "'kichen' is no source; there are kitchen, lift, shelf"),
+        ({"weights": {"lift": 1}, "power": 1}, "either"),
+        ({"weights": {"lift": 0}}, "no source"),
+        ({"weights": {"lift": -1}}, "weights.lift"),
+    ],
+)
+def test_wrong_weights_are_refused_at_once(tmp_path, mixture, words):
+    with pytest.raises(robomill.SettingsError, match=words):
+        robomill.run(_settings(tmp_path, mixture))
