@@ -49,6 +49,7 @@ def inspect_recording(shard: Shard) -> None:
                 recording.numbered,
                 recording.numbers_are_places,
                 recording.metadata,
+                reads_in_order=recording.reads_in_order,
             )
             if not info.numbers:
                 findings.append(Finding("empty-recording", "It holds no episode.", "Remove it."))

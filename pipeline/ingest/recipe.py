@@ -10,8 +10,10 @@ from pipeline.settings.schema import Embodiment, Settings, Source, Video
 from pipeline.user_code import UserFunction
 
 _EXTRAS = ("mcap", "mcap_ros2", "mcap_protobuf", "rosbags", "array_record", "imagecodecs")
-# Transforms count too, but without the folder of the user's code.
-_NO_EFFECT_ON_EPISODES = {"path", "hub", "revision", "embodiment", "exclude_episodes", "transforms"}
+# Transforms and the reader count too, but without the folder of the user's code.
+_NO_EFFECT_ON_EPISODES = {
+    "path", "hub", "revision", "embodiment", "exclude_episodes", "transforms", "reader",
+}  # fmt: skip
 _NO_EFFECT_ON_PICTURES = _NO_EFFECT_ON_EPISODES | {
     "action_range", "rescale_actions", "names", "task", "task_key", "timestamp_tolerance",
     "trim_idle",
@@ -45,8 +47,11 @@ class Recipe:
     def pictures_key(self) -> str:
         """With a recording's content and a stretch of frames, this decides an encoded clip."""
         source = self.source.model_dump(exclude=_NO_EFFECT_ON_PICTURES)
+        reader = self.source.reader and self.code[self.source.reader].key
         shifts = [step.shift for step in self.source.transforms if step.shift]
-        return digest_of(STAGE_VERSIONS["encode"], source, shifts, self.embodiment, self.video)
+        return digest_of(
+            STAGE_VERSIONS["encode"], source, shifts, reader, self.embodiment, self.video
+        )
 
 
 def recipe_of(

@@ -19,6 +19,7 @@ class RecordingInfo:
     numbers_are_places: bool = False
     metadata: dict[str, Any] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
+    reads_in_order: bool = False
 
 
 @dataclass(frozen=True, slots=True)

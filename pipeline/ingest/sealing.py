@@ -87,6 +87,8 @@ def _parts(shard: Shard, settings: Settings, recordings: int) -> list[Part]:
         return [Part(shard, shard.only, shard.only + 1)]
     info = _info(shard)
     count = len(info.numbers) if info else 0
+    if info and info.reads_in_order:
+        return [Part(shard, 0, count)] if count else []
     least_parts = -(-(16 if settings.deep or settings.cluster else 4) // recordings)
     fitting = count * _PART_BYTES // max(1, shard.files.listing.size)
     size = settings.batch_episodes or max(

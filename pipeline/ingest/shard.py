@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pipeline.digest import digest_of
 from pipeline.ingest.recipe import Recipe
+from pipeline.ingest.user_reader import UserRecording
 from pipeline.settings.edits import Edit
 from pipeline.sources.episode import Recording
 from pipeline.sources.faults import reading
@@ -28,7 +29,7 @@ class Shard:
 
     @cached_property
     def folder(self) -> Path:
-        name = telling_name(self.files.path)
+        name = self.files.name if self.recipe.source.reader else telling_name(self.files.path)
         edit = self.edit and (self.only, self.edit.effect)
         return self.home / digest_of(self.recipe.key, name, self.files.listing.links_outside, edit)
 
@@ -42,8 +43,13 @@ class Shard:
         return self.folder.with_suffix(f".{self.files.listing.fingerprint}")
 
     def open(self) -> contextlib.closing[Recording]:
+        path, source = self.files.path, self.recipe.source
         with reading():
-            return contextlib.closing(open_recording(self.files.path, self.recipe.source))
+            if source.reader:
+                return contextlib.closing(
+                    UserRecording(path, source, self.recipe.code[source.reader])
+                )
+            return contextlib.closing(open_recording(path, source))
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,7 @@
-"""What the user's own checks and transforms are given. docs/own-code.md describes it."""
+"""What the user's own checks and transforms are given, and what a reader gives.
+
+docs/own-code.md describes it.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
@@ -48,7 +51,7 @@ class EpisodeArrays:
 
 @dataclass(frozen=True)
 class Problem:
-    """What a check has against an episode."""
+    """What a check or a reader has against an episode."""
 
     text: str
     _: KW_ONLY

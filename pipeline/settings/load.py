@@ -86,6 +86,7 @@ def parse_settings(given: dict[str, Any], base: Path, label: str = "settings") -
         name: source.model_copy(
             update={
                 "path": _anchor(source.path, base),
+                "reader": source.reader and anchored(source.reader, base),
                 "transforms": tuple(step.anchored(base) for step in source.transforms),
             }
         )

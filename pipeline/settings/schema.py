@@ -73,6 +73,7 @@ class Source(Section):
     path: str | None = Field(None, min_length=1)
     hub: str | None = None
     revision: str = "main"
+    reader: Reference | None = None
     embodiment: Name = "default"
     action_range: Annotated[Ranges, BeforeValidator(_as_pairs), AfterValidator(_check_ranges)] = (
         (-1.0, 1.0),
@@ -354,7 +355,8 @@ class Settings(Section):
     def references(self) -> list[str]:
         """Each `file.py:function` that the settings name."""
         steps = (step for source in self.sources.values() for step in source.transforms)
-        return [*self.checks, *(step.python for step in steps if step.python)]
+        readers = (source.reader for source in self.sources.values() if source.reader)
+        return [*self.checks, *readers, *(step.python for step in steps if step.python)]
 
     @property
     def embodiment_names(self) -> list[str]:

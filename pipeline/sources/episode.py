@@ -98,6 +98,8 @@ class Recording(ABC):
     # True where an episode's number is only its place, and so shifts when others come or go.
     numbers_are_places = False
     legend: Legend | None = None  # Only in an export of robomill's.
+    # True where reaching an episode costs as much as reading all before it.
+    reads_in_order = False
 
     def __init__(self, path: Path, source: Source) -> None:
         self.path = path

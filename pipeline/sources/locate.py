@@ -9,7 +9,7 @@ from pipeline.errors import SettingsError
 from pipeline.findings import Finding, Unreadable
 from pipeline.settings import Source
 from pipeline.sources.files import Listing, as_text, is_utf8, list_files
-from pipeline.sources.search import plain_path, search
+from pipeline.sources.search import as_matched, plain_path, search
 from pipeline.sources.unread import MOST_FINDINGS, unread_findings
 
 
@@ -46,7 +46,7 @@ def locate(name: str, source: Source, commit: str | None = None) -> SourceFiles:
         except Unreadable as error:
             return SourceFiles((), fault=error.finding)
         pattern = glob.escape(str(folder))
-    found = search(pattern)
+    found = as_matched(pattern) if source.reader else search(pattern)
     if not found.recordings:
         raise SettingsError(f"sources.{name}.path: nothing is at {as_text(plain_path(pattern))}.")
     recordings, misnamed = [], []

@@ -76,10 +76,7 @@ class Search:
 def search(pattern: str) -> Search:
     """Expand a glob, and search each match that is not itself a recording."""
     found = Search(_fixed_part(pattern))
-    matches = sorted(map(Path, glob.glob(pattern, recursive=True)), key=natural_order)
-    if found.base not in matches:
-        children(found.base)  # Raises the disk error that glob takes for an empty folder.
-    matches = [match for match in matches if not is_clutter(match.name)]
+    matches = _matches(pattern, found.base)
     recordings: set[Path] = set()
     for match in matches:
         if recordings.isdisjoint(match.parents):
@@ -102,6 +99,20 @@ def search(pattern: str) -> Search:
     for path in found.recordings:
         found.unread |= _unread_inside(path)
     return found
+
+
+def as_matched(pattern: str) -> Search:
+    """For the user's own reader, each match is a recording, whatever it holds."""
+    found = Search(_fixed_part(pattern))
+    found.recordings = _matches(pattern, found.base)
+    return found
+
+
+def _matches(pattern: str, base: Path) -> list[Path]:
+    matches = sorted(map(Path, glob.glob(pattern, recursive=True)), key=natural_order)
+    if base not in matches:
+        children(base)  # Raises the disk error that glob takes for an empty folder.
+    return [match for match in matches if not is_clutter(match.name)]
 
 
 def _home_made(matches: list[Path]) -> list[Path]:

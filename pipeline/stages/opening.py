@@ -38,6 +38,7 @@ def _project_of(manifest: Manifest, path: Path) -> Project:
             source.pop("action_range", None)
         if source.get("path"):
             source["path"] = _followed(source["path"], then, now)
+        source["reader"] = source.get("reader") and _followed_code(source["reader"], then, now)
         for step in source.get("transforms", ()):
             step["python"] = step.get("python") and _followed_code(step["python"], then, now)
     given["checks"] = [_followed_code(check, then, now) for check in given.get("checks", ())]
