@@ -183,6 +183,15 @@ def yaml_of(value: object) -> str:
     return text.replace("`", "\\u0060")  # It would end the setting within the remedy.
 
 
+class Undecided(Unreadable):
+    """A reader cannot go on without a setting. With `example` it could, rightly or not."""
+
+    def __init__(self, setting: str, example: object, problem: str, remedy: str) -> None:
+        super().__init__("setting-needed", problem, remedy)
+        self.setting, self.example = setting, example
+        self.args = (setting, example, problem, remedy)
+
+
 def errors_in(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.is_error]
 

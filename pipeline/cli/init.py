@@ -7,11 +7,14 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from pipeline.api.direct import looking_at
-from pipeline.api.options import ANY_ACTION, source_names
+from pipeline.api.options import ANY_ACTION, Options, source_names
+from pipeline.catalog.source import IngestedSource
 from pipeline.catalog.verdict import Verdict
 from pipeline.cli.proposals import Candidate, group_into_embodiments
+from pipeline.cli.questions import Answers, ask
 from pipeline.errors import SettingsError
 from pipeline.findings import counted, errors_in, listed
 from pipeline.settings.draft import TODO, Draft, settings_text
@@ -47,7 +50,7 @@ def _sources_in(path: Path, home: Path) -> list[Path]:
     if found == [path]:
         return found
     if not home.is_relative_to(path.resolve()):
-        verdict = _look(path, Draft())
+        verdict = _look(path, ask(found, Draft()).settings)
         is_mixed = any(f.kind.cause == "mismatch" or f.code in _UNLIKE for f in verdict.findings)
         if not is_mixed and len(verdict.sources[0].formats) == 1:
             return [path]
@@ -55,9 +58,8 @@ def _sources_in(path: Path, home: Path) -> list[Path]:
     return [source for entry in entries for source in _sources_in(entry, home)]
 
 
-def _look(path: Path, draft: Draft) -> Verdict:
-    options = {"drop": draft.values.get("drop"), "action_range": ANY_ACTION}
-    with looking_at([path], options) as project:
+def _look(path: Path, settings: Options) -> Verdict:
+    with looking_at([path], {**settings, "action_range": ANY_ACTION}) as project:
         return project.verdict()
 
 
@@ -65,25 +67,54 @@ def _survey(path: Path, home: Path) -> Candidate:
     draft = Draft()
     is_near = len(Path(os.path.commonpath([path.resolve(), home])).parts) > 2
     draft.propose("path", os.path.relpath(path.resolve(), home) if is_near else str(path))
-    verdict = _look(path, draft)
+    answers = ask(find_recordings(glob.escape(str(path))), draft)
+    verdict = _look(path, answers.settings)
+    if mends := _mends(verdict.sources[0], answers, draft):
+        verdict = _look(path, answers.settings | mends)
     source = verdict.sources[0]
-    absent = Counter(f.feature for f in source.findings if f.code == "video-missing")
-    if unsaved := [camera for camera, count in absent.items() if count == len(source.episodes)]:
-        draft.propose("drop", unsaved, "declared, but no episode has its video")
-        verdict = _look(path, draft)
-        source = verdict.sources[0]
     draft.remarks.append(f"{', '.join(source.formats)}, {counted(len(source.episodes), 'episode')}")
-    codes = {finding.code for finding in source.findings}
-    if "fps-unknown" in codes:
-        rate = next((note for note in source.notes if note.endswith(" Hz.")), "")
-        draft.propose("fps", None, f"{TODO}: the recording stores no frame rate. {rate}")
-    if "task-blank" in codes:
-        draft.propose("task", None, "optional: the recording has no task text")
-    for finding in source.findings:
-        if finding.code == "setting-needed" and (key := re.search(r"`(\w+)`", finding.remedy)):
-            draft.propose(key[1], None, f"{TODO}: {finding.problem}")
-    if damage := [f for f in errors_in(verdict.findings) if f.kind.cause != "settings"]:
+    _ask_what_the_check_shows(source, draft)
+    damage = [f for f in errors_in(verdict.findings) if f.kind.cause != "settings"]
+    if damage and not answers.stand_ins:
         kinds = listed(dict.fromkeys(finding.code for finding in damage))
         draft.remarks.append(f"Fails `robomill check`: {kinds}. {damage[0].problem}")
+    if draft.values.get("action", ()) is None:
+        draft.propose("action_range", None, f"{TODO}: the limits of the action, as [low, high]")
+        return Candidate(draft, source, None, None)
     layout = next((episode.layout for episode in source.episodes if episode.layout), None)
     return Candidate(draft, source, layout, source.moments_of(ACTION))
+
+
+def _mends(source: IngestedSource, answers: Answers, draft: Draft) -> dict[str, Any]:
+    """Propose what gets round the faults that are a recorder's habit, and no damage."""
+    mends: dict[str, Any] = {}
+    absent = Counter(f.feature for f in source.findings if f.code == "video-missing" and f.feature)
+    if unsaved := [camera for camera, count in absent.items() if count == len(source.episodes)]:
+        mends["drop"] = unsaved
+        draft.propose("drop", unsaved, "declared, but no episode has its video")
+    jitters = any(finding.code == "timestamp-jitter" for finding in source.findings)
+    if jitters and answers.has_own_clock and source.fps and "fps" not in answers.stand_ins:
+        mends["timestamp_tolerance"] = tolerance = float(f"{0.5 / source.fps:.2g}")
+        draft.propose("fps", source.fps, "a guess: by the table's times")
+        mends["fps"] = source.fps
+        draft.propose("timestamp_tolerance", tolerance, "a guess: half a step, as the times jitter")
+    return mends
+
+
+def _ask_what_the_check_shows(source: IngestedSource, draft: Draft) -> None:
+    questions = {}
+    for finding in source.findings:
+        if finding.code == "fps-unknown":
+            questions["fps"] = f"{TODO}: the recording stores no frame rate"
+        elif finding.code == "task-blank":
+            questions["task"] = "optional: the recording has no task text"
+        elif finding.code == "state-missing":
+            questions["state"] = f"optional: {finding.problem}"
+        elif finding.code == "setting-needed" and (named := re.search(r"`(\w+)`", finding.remedy)):
+            questions[named[1]] = f"{TODO}: {finding.problem}"
+        elif finding.code == "unsupported-format" and "`action`" in finding.remedy:
+            questions["action"] = questions["state"] = f"{TODO}: name its keys"
+            questions["fps"] = f"{TODO}: the recording stores no frame rate"
+    for key, question in questions.items():
+        if key not in draft.values:
+            draft.propose(key, None, question)

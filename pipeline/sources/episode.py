@@ -93,6 +93,7 @@ class Recording(ABC):
 
     format: str
     robot_type: str | None = None
+    usual_fps: float | None = None  # Its recorder's default, which is only ever proposed.
     # False where a file is one episode with no number of its own.
     numbered = True
     # True where an episode's number is only its place, and so shifts when others come or go.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.findings import Unreadable, listed
+from pipeline.findings import Undecided, Unreadable, listed
 from pipeline.sources.columns import to_column
 from pipeline.sources.episode import FRAME_INDEX, TIMESTAMP
 from pipeline.sources.folders.table import Fault, Numbers, Table
@@ -124,7 +124,9 @@ def _ticks_per_second(key: str, stored: NDArray[Any], parts: Parts) -> float:
         return 1.0
     if not (fps := parts.recording.source.fps):
         problem = f"{key} moves in steps of {step:g}, and does not say in which unit."
-        raise Unreadable("setting-needed", problem, "State the rate with `fps`.")
+        raise Undecided(
+            "fps", float(np.clip(1000 / step, 0.01, 10_000)), problem, "State the rate with `fps`."
+        )
     return min(_PER_SECOND.values(), key=lambda scale: abs(np.log(step * fps / scale)))
 
 

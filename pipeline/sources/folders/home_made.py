@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from pipeline.findings import Unreadable, listed
+from pipeline.findings import Undecided, Unreadable, listed
 from pipeline.settings import Source
 from pipeline.sources.asked import refuse_idle_settings
 from pipeline.sources.episode import FRAME_INDEX, TIMESTAMP, Episode, Recording
@@ -91,7 +91,7 @@ class HomeMadeEpisode(Recording):
             if len(usual) != 1:
                 problem = f"The folder holds several tables: {listed(usual)}."
                 remedy = f"Name one with `table`, or join them with {as_yaml('table', *usual)}."
-                raise Unreadable("setting-needed", problem, remedy)
+                raise Undecided("table", usual[:1] or None, problem, remedy)
             return usual
         names = []
         for pattern in self.source.table:

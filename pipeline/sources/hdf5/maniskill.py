@@ -36,6 +36,7 @@ def is_maniskill(top: Mapping[str, Any]) -> bool:
 
 class ManiSkillRecording(Recording):
     format = "ManiSkill HDF5"
+    usual_fps = 20
 
     def __init__(self, path: Path, source: Source, file: h5py.File) -> None:
         super().__init__(path, source)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from pipeline.findings import Unreadable, listed
+from pipeline.findings import Undecided, listed
 
 CAMERA_TYPES = ("Image", "RawImage", "CompressedImage", "CompressedVideo")
 _JOINT_TYPES = (
@@ -54,7 +54,7 @@ def action_topics(types: Mapping[str, str]) -> Sequence[str]:
     named = {t: kind for t, kind in types.items() if _COMMAND.search(t) or kind in _COMMAND_TYPES}
     topics = _of_types(named, _JOINT_TYPES) or _of_types(named, _OTHER_TYPES)
     if len(topics) != 1:
-        raise _undecided("action", types)
+        raise _undecided("action", types, topics)
     return topics
 
 
@@ -66,7 +66,7 @@ def state_topics(types: Mapping[str, str], action_keys: Sequence[str]) -> Sequen
     }
     topics = _of_types(named, _JOINT_TYPES)
     if len(topics) > 1:
-        raise _undecided("state", types)
+        raise _undecided("state", types, topics)
     return topics
 
 
@@ -74,6 +74,8 @@ def _of_types(types: Mapping[str, str], wanted: Sequence[str]) -> list[str]:
     return [topic for topic, kind in types.items() if kind in wanted]
 
 
-def _undecided(setting: str, types: Mapping[str, str]) -> Unreadable:
+def _undecided(setting: str, types: Mapping[str, str], likely: Sequence[str]) -> Undecided:
     problem = f"The log does not say which topic is the {setting}. It has {described(types)}."
-    return Unreadable("setting-needed", problem, f"Name the topics with `{setting}`.")
+    others = [t for t, kind in types.items() if not (is_known_type(kind) or kind == "String")]
+    examples = likely or _of_types(types, (*_JOINT_TYPES, *_OTHER_TYPES)) or others
+    return Undecided(setting, examples[:1] or None, problem, f"Name the topics with `{setting}`.")

@@ -42,6 +42,7 @@ class ReplayBuffer(ZarrRecording):
         if self._ends != sorted(self._ends):
             raise Unreadable("unreadable", f"{ENDS} does not ascend.", "Copy the store again.")
         self._keys = [key for key in store.described if key.startswith("data/")]
+        self.usual_fps = 59.94 if first_present(_UMI_ROBOTS, self._keys) else None  # A GoPro's.
         videos = replay_videos(path) if TIMES in self._keys else None
         self._films = Films(videos, store, self._ends) if videos else None
 
