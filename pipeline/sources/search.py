@@ -21,7 +21,8 @@ _SIDE_FOLDER = re.compile(
     r"(.*[_-])?(video|recording|image|frame|mask|depth|color|rgb|audio|camera|annotation)s?", re.I
 )
 _STATE = ".robomill"  # Marks an output folder, or the report folder of a merge.
-_WRITTEN = ("report", "videos", "frames", "stats", "catalog", "versions", "splits.json")
+_PAST = ("versions", "edited")  # What an output folder holds of earlier runs.
+_WRITTEN = ("report", "videos", "frames", "stats", "catalog", "mixtures", "splits.json", *_PAST)
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Search:
         return path.name if path == self.base else os.path.relpath(path, self.base)
 
     def enter(self, path: Path, depth: int = _DEEPEST, is_ours: bool = False) -> None:
-        if path in self._visited:
+        if path in self._visited or (depth < _DEEPEST and path.name in _PAST and _is_ours(path)):
             return
         is_ours = is_ours or _is_ours(path)
         if is_recording(path):

@@ -42,6 +42,12 @@ def staging(workspace: Workspace) -> Iterator[Path]:
 def require_ours(folder: Path, place: str) -> None:
     if not folder.exists() and _parked(folder).exists():
         _parked(folder).rename(folder)
+    other = (found.place if (found := read_stamp(folder)) else None) or place
+    if other != place and other.casefold() == place.casefold():
+        raise SettingsError(
+            f"{place} and {other} differ only in case, and are one folder on some file systems. "
+            f"Choose another name, or move {folder} away."
+        )
     if foreign := foreign_files(folder, place):
         raise SettingsError(
             f"{folder} holds files that robomill did not write there ({listed(foreign, 4)}). "

@@ -82,3 +82,22 @@ def test_an_output_can_be_a_mount_point(tmp_path, cli):
     finally:
         for _ in range(2):
             subprocess.run(["umount", "--lazy", volume], capture_output=True)
+
+
+def test_names_that_differ_only_in_case_work_or_are_named_as_the_cause(tmp_path):
+    cameras = [FRONT, FRONT.replace("front", "Front")]
+    for name, take in (("one", 1), ("two", 7)):
+        write_lerobot(tmp_path / name, [5, 5, 5], take, cameras=cameras, tasks="abc")
+    sources = {
+        "Lab": {"path": "one", "embodiment": "Arm"},
+        "lab": {"path": "two", "embodiment": "arm"},
+    }
+    groups = {"New": {"arm": {"tasks": "a"}}, "new": {"arm": {"tasks": "b"}}}
+    settings, output = write_settings(tmp_path, sources, valid_datasets=groups), tmp_path / "build"
+    materialized(settings)
+    folders = ("merged/Arm", "training/valid/New/arm", "training/valid/new/arm")
+    assert [assert_sound(output / name, False) for name in folders] == [[1, 2, 3], [7], [8]]
+    shutil.rmtree(output / "merged/arm")
+    (output / "merged/arm").symlink_to("Arm")  # As a file system that ignores case shows it.
+    assert "differ only in case" in materialize(settings).failures
+    assert assert_sound(output / "merged/Arm") == [1, 2, 3]

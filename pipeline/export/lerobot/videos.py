@@ -1,12 +1,13 @@
 """Plan and write the video files, keeping those of an earlier build that still fit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.catalog.episode import CatalogEpisode
 from pipeline.catalog.verdict import Selection
 from pipeline.digest import STAGE_VERSIONS, digest_of
+from pipeline.errors import SettingsError
 from pipeline.export.lerobot.files import Placement, video_name
 from pipeline.export.lerobot.plan import ClipSize, plan_clips, recording_starts
 from pipeline.export.protocol import Earlier
@@ -56,6 +57,17 @@ def plan_videos(selection: Selection, max_bytes: float) -> VideoPlan:
     return plan
 
 
+def _require_own_folders(folder: Path, cameras: Iterable[str]) -> None:
+    for camera in cameras:
+        try:
+            (folder / "videos" / camera).mkdir(parents=True)
+        except FileExistsError:
+            raise SettingsError(
+                f"{camera} differs from another camera only in case, which this file system does "
+                "not tell apart. `rename` one of them."
+            ) from None
+
+
 def write_videos(folder: Path, files: Sequence[VideoFile], fps: float, earlier: Earlier) -> None:
     def write(file: VideoFile) -> None:
         target = folder / file.name
@@ -65,4 +77,5 @@ def write_videos(folder: Path, files: Sequence[VideoFile], fps: float, earlier: 
         else:
             join_clips([episode.clip(file.camera) for episode in file.episodes], target, fps)
 
+    _require_own_folders(folder, dict.fromkeys(file.camera for file in files))
     in_threads(write, files, "Copying video")
