@@ -24,8 +24,8 @@ from pipeline.stages.opening import open_project
 JOB = "robomill"
 
 
-def _assets(settings: Settings) -> list[dg.AssetsDefinition]:
-    assets = [catalog_asset(settings), report_asset(settings), splits_asset(settings)]
+def _assets(settings: Settings, path: Path) -> list[dg.AssetsDefinition]:
+    assets = [catalog_asset(settings), report_asset(settings, path), splits_asset(settings)]
     for name in settings.sources:
         ahead = [cluster.scans_asset(name)] if settings.cluster else []
         assets += [*ahead, source_asset(name, [asset.key for asset in ahead], settings.checks)]
@@ -54,7 +54,7 @@ def build_definitions(path: Path, is_whole_project: bool = True) -> dg.Definitio
     """As a part of a user's project, they leave the default executor to that."""
     settings = open_project(path).settings
     project = ProjectResource(settings_file=str(path), loaded_graph=graph_key(settings))
-    assets, executor = _assets(settings), _executor(settings)
+    assets, executor = _assets(settings, path), _executor(settings)
     job = dg.define_asset_job(
         JOB,
         dg.AssetSelection.assets(*assets),

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
@@ -12,7 +13,8 @@ from assets.failures import failing_plainly
 from assets.project import project_asset, project_of
 from pipeline.catalog.verdict import not_checked
 from pipeline.report.figures import source_figures
-from pipeline.report.page import source_plots
+from pipeline.report.occasion import project_occasion
+from pipeline.report.page import lengths_plots
 from pipeline.settings import Settings
 from pipeline.stages.validate import validate, write_catalog
 
@@ -34,7 +36,7 @@ def source_asset(
         findings = [*ingested.unknown_names.values(), *ingested.findings]
         figures = dict(vars(source_figures(ingested)))
         figures["tasks"] = dict(list(figures["tasks"].items())[:_MOST_TASKS])
-        if plots := source_plots(ingested):
+        if plots := list(lengths_plots(ingested)):
             figures["plots"] = dg.MetadataValue.md("\n\n".join(plot.markdown() for plot in plots))
         figures |= {
             "commit": ingested.files.commit,
@@ -72,7 +74,7 @@ def catalog_asset(settings: Settings) -> dg.AssetsDefinition:
     return catalog
 
 
-def report_asset(settings: Settings) -> dg.AssetsDefinition:
+def report_asset(settings: Settings, path: Path) -> dg.AssetsDefinition:
     claim = "No error is left, or only errors in episodes that quarantine leaves out."
     passed = dg.AssetCheckSpec("passed", asset=keys.REPORT, description=claim, blocking=True)
 
@@ -81,7 +83,7 @@ def report_asset(settings: Settings) -> dg.AssetsDefinition:
         """The verdict on all sources. Nothing below runs unless it passes."""
         project = project_of(context)
         with failing_plainly():
-            verdict = validate(project)
+            verdict = validate(project, project_occasion(path, project.workspace.root))
         outcome = findings_table(verdict.blocking) | {"exit_code": verdict.exit_code}
         yield dg.MaterializeResult(
             metadata={

@@ -8,16 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pipeline.api.failures import raise_if_failed
+from pipeline.api.failures import CheckFailed, raise_if_failed
 from pipeline.api.options import Options, PathLike, as_paths, settings_for
+from pipeline.errors import RobomillError
 from pipeline.report.document import Report, report_of
+from pipeline.report.occasion import Occasion, Repairs
+from pipeline.report.write import post_notice, read_report
 from pipeline.stages import merge as merging
 from pipeline.stages.project import Project
 from pipeline.stages.tidy import prune_cache
 from pipeline.stages.validate import validate
 from pipeline.store.stamps import INNER_REPORT
 from pipeline.store.swap import require_ours, require_unedited
-from pipeline.store.workspace import is_mount_point
+from pipeline.store.workspace import Workspace, is_mount_point
 
 Result = TypeVar("Result")
 
@@ -47,11 +50,17 @@ def check(path: PathLike, **options: Any) -> Report:
 def merge(paths: PathLike | Iterable[PathLike], output: PathLike, **options: Any) -> Merged:
     """Check recordings and merge them into one LeRobot v3.0 dataset, or raise CheckFailed."""
     target = Path(output).resolve()
+    with noting_a_refusal(target):
+        return merge_checked(as_paths(paths), target, options)
 
+
+def merge_checked(
+    paths: Sequence[Path], target: Path, options: Options, repairs: Repairs | None = None
+) -> Merged:
     def write(project: Project) -> merging.Built[Any]:
         return merging.merge(project, project.settings.embodiment_names[0], target)
 
-    built, report = write_checked(as_paths(paths), target, options, write)
+    built, report = write_checked(paths, target, options, write, repairs)
     return Merged(target, built.summary.episodes, built.summary.frames, report)
 
 
@@ -62,8 +71,28 @@ def report_folder(output: Path) -> Path:
     return output / INNER_REPORT if is_alone else Path(f"{output}.report")
 
 
+def post_direct_notice(output: Path, reason: str) -> None:
+    with contextlib.suppress(OSError):
+        if Workspace(folder := report_folder(output)).state.is_dir():
+            post_notice(folder, Occasion(output.resolve().name, output), reason)
+
+
+@contextlib.contextmanager
+def noting_a_refusal(output: Path) -> Iterator[None]:
+    try:
+        yield
+    except (RobomillError, OSError) as error:
+        if not isinstance(error, CheckFailed):  # That has a report of its own.
+            post_direct_notice(output, str(error))
+        raise
+
+
 def write_checked(
-    paths: Sequence[Path], target: Path, options: Options, write: Callable[[Project], Result]
+    paths: Sequence[Path],
+    target: Path,
+    options: Options,
+    write: Callable[[Project], Result],
+    repairs: Repairs | None = None,
 ) -> tuple[Result, Report]:
     """Write the report, and call `write` to fill `target` if the recordings pass."""
     folder = report_folder(target)
@@ -73,8 +102,9 @@ def write_checked(
     require_ours(target, project.workspace.place_of(target))
     require_unedited(target)
     with project.workspace.locked():
-        verdict = validate(project, with_catalog=False)
-        report = report_of(verdict)
+        occasion = Occasion(target.name, target, repairs=repairs)
+        verdict = validate(project, occasion, with_catalog=False)
+        report = read_report(folder)
         prune_cache(project)
         raise_if_failed(report, verdict.exit_code)
         result = write(project)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pipeline.api.direct import write_checked
+from pipeline.api.direct import noting_a_refusal, write_checked
 from pipeline.api.options import PathLike, as_paths
 from pipeline.errors import SettingsError
 from pipeline.report.document import Report
@@ -47,7 +47,8 @@ def export(
         ((name, formats),) = project.settings.exports.items()
         return export_to(project, name, next(iter(formats)), target)
 
-    built, report = write_checked(as_paths(paths), target, options, write)
+    with noting_a_refusal(target):
+        built, report = write_checked(as_paths(paths), target, options, write)
     found = built.summary
     return Exported(
         target, found.episodes, found.frames, found.episodes_by_side, found.notes, report

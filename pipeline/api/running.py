@@ -10,6 +10,7 @@ from pipeline.api.options import PathLike
 from pipeline.errors import RobomillError, SettingsError
 from pipeline.report.document import Report
 from pipeline.settings import find_settings_file
+from pipeline.stages.notices import post_project_notice
 from pipeline.stages.opening import open_project
 from pipeline.stages.outcome import RunOutcome, RunResult
 from pipeline.stages.project import Project
@@ -61,6 +62,14 @@ def dagster_home(project: Project) -> Path:
 def attempt_run(settings_file: Path | None) -> tuple[Project, RunOutcome, Report | None]:
     """Wrong settings are refused before Dagster starts. The report is that of this run."""
     path = find_settings_file(settings_file)
+    try:
+        return _attempt(path)
+    except (RobomillError, OSError) as error:
+        post_project_notice(path, str(error))
+        raise
+
+
+def _attempt(path: Path) -> tuple[Project, RunOutcome, Report | None]:
     project = open_project(path)
     home = dagster_home(project)
     # Also keeps two first runs from setting up Dagster's databases at once.
@@ -69,4 +78,6 @@ def attempt_run(settings_file: Path | None) -> tuple[Project, RunOutcome, Report
         outcome: RunOutcome = launch.run_everything(path, home, bool(project.settings.cluster))
         is_reported = "validation_report" in outcome.assets
         report = load(project.report / "report.json", Report) if is_reported else None
+        if outcome.messages:
+            post_project_notice(path, "\n".join(dict.fromkeys(outcome.messages)))
     return project, outcome, report

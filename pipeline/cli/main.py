@@ -20,6 +20,7 @@ from pipeline.cli.options import (
     merging_options,
     source_options,
 )
+from pipeline.cli.refusals import noting_the_call
 from pipeline.errors import RobomillError
 
 
@@ -258,7 +259,7 @@ def main(arguments: list[str] | None = None) -> int:
         print("robomill runs on Linux and macOS; on Windows, run it in WSL.", file=sys.stderr)
         return 2
     try:
-        with _printing_the_log():
+        with _printing_the_log(), noting_the_call(cli, arguments):
             return int(cli.main(arguments, prog_name="robomill", standalone_mode=False) or 0)
     except click.ClickException as error:
         error.show()

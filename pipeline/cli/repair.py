@@ -4,13 +4,14 @@ import os
 import tempfile
 from pathlib import Path
 
-from pipeline.api.direct import check, looking_at, merge
+from pipeline.api.direct import check, looking_at, merge_checked
 from pipeline.api.failures import CheckFailed
 from pipeline.api.options import ANY_ACTION, Options, settings_for
 from pipeline.catalog.remedies import in_flags
 from pipeline.errors import GateClosed, SettingsError
 from pipeline.findings import Finding, counted
 from pipeline.repair.mend import Mending, write_view
+from pipeline.report.occasion import Repairs
 from pipeline.report.text import printable, report_text
 from pipeline.sources.faults import as_findings, reading
 from pipeline.sources.files import list_files
@@ -52,7 +53,11 @@ def repair_path(path: Path, output: Path | None, options: Options) -> int:
             options = {**options, "action_range": ANY_ACTION}
         options = {**options, **_KEEP_WHAT_IS_SOUND}
         try:
-            report = merge(view, output, **options).report if output else check(view, **options)
+            if output:
+                repairs = Repairs(mending.steps, mending.refused)
+                report = merge_checked([view], output.resolve(), options, repairs).report
+            else:
+                report = check(view, **options)
         except CheckFailed as failure:
             report = failure.report
     if not report.passed:

@@ -1,14 +1,18 @@
 """The report as plain records: what report.json holds."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pipeline import __version__
-from pipeline.catalog.episode import Place, place_of
+from pipeline.catalog.episode import CatalogEpisode, Place, place_of
+from pipeline.catalog.source import IngestedSource
 from pipeline.catalog.verdict import Unchecked, Verdict
 from pipeline.findings import Finding, Severity
+from pipeline.report.account import LeftOut, left_out
 from pipeline.report.figures import SourceFigures, source_figures
+from pipeline.report.occasion import Repairs
+from pipeline.report.ranges import Outlier, Range, ranges_and_outliers
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class ReportedFinding:
     frames: tuple[int, int] | None
     source: str | None
     recording: str | None
+    blocks: bool = False  # An error that quarantine takes care of does not.
 
 
 @dataclass(frozen=True)
@@ -38,19 +43,24 @@ class Quarantined:
 
 
 @dataclass(frozen=True)
+class Totals:
+    episodes: int
+    frames: int
+
+
+@dataclass(frozen=True)
 class SourceReport(SourceFigures):
     embodiment: str
     hub: str | None
     commit: str | None
     fingerprint: str
     notes: list[str]
-    transforms: list[dict[str, Any]]
-
-
-@dataclass(frozen=True)
-class Totals:
-    episodes: int
-    frames: int
+    transforms: list[dict[str, Any]] = field(default_factory=list)
+    # The rest is of its kept episodes, as they are written. Cameras have [height, width].
+    kept: Totals = Totals(0, 0)
+    cameras: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
+    ranges: dict[str, Range] = field(default_factory=dict)
+    outliers: list[Outlier] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -65,6 +75,8 @@ class Report:
     quarantined: list[Quarantined]
     sources: dict[str, SourceReport]
     embodiments: dict[str, Totals]  # What is kept. Empty unless it passed.
+    seen: Totals = Totals(0, 0)  # Also what was then left out.
+    left_out: list[LeftOut] = field(default_factory=list)
 
 
 def reported(finding: Finding) -> ReportedFinding:
@@ -82,30 +94,60 @@ def quarantined_episodes(findings: Iterable[Finding]) -> list[Quarantined]:
     ]
 
 
-def report_of(verdict: Verdict) -> Report:
-    sources = {
-        source.name: SourceReport(
-            **vars(source_figures(source)),
-            embodiment=source.settings.embodiment,
-            hub=source.settings.hub,
-            commit=source.files.commit,
-            fingerprint=source.fingerprint,
-            notes=source.notes,
-            transforms=[step.as_written() for step in source.settings.transforms],
-        )
-        for source in verdict.sources
-    }
-    totals = {
-        name: Totals(len(kept.episodes), sum(episode.record.length for episode in kept.episodes))
-        for name, kept in verdict.selections.items()
-    }
+def _totals(episodes: Iterable[CatalogEpisode]) -> Totals:
+    lengths = [episode.record.length for episode in episodes]
+    return Totals(len(lengths), sum(lengths))
+
+
+def _source_report(source: IngestedSource, kept: list[CatalogEpisode]) -> SourceReport:
+    cameras: dict[str, dict[tuple[int, int], None]] = {}
+    for layout in {id(e.layout): e.layout for e in kept if e.layout}.values():
+        for name, view in layout.cameras.items():
+            cameras.setdefault(name, {})[view.size] = None
+    has_rows = bool(kept) and kept[0].part.shard.recipe.for_writing
+    ranges, outliers = ranges_and_outliers(kept) if has_rows else ({}, [])
+    return SourceReport(
+        **vars(source_figures(source)),
+        embodiment=source.settings.embodiment,
+        hub=source.settings.hub,
+        commit=source.files.commit,
+        fingerprint=source.fingerprint,
+        notes=source.notes,
+        transforms=[step.as_written() for step in source.settings.transforms],
+        kept=_totals(kept),
+        cameras={name: list(sizes) for name, sizes in cameras.items()},
+        ranges=ranges,
+        outliers=outliers,
+    )
+
+
+def ordered_findings(verdict: Verdict) -> list[ReportedFinding]:
+    """What blocks comes first, and of that what no quarantine would cure."""
+    blocking = set(verdict.blocking)
+
+    def rank(finding: Finding) -> tuple[bool, ...]:
+        # Bad episodes explain `too-many-bad`, but a mismatch or wrong setting may explain both.
+        causes = (finding.kind.cause == "data", finding.code == "too-many-bad")
+        return finding not in blocking, not finding.is_error, *causes
+
+    return [replace(reported(f), blocks=f in blocking) for f in sorted(verdict.findings, key=rank)]
+
+
+def report_of(verdict: Verdict, repairs: Repairs | None = None) -> Report:
+    kept: dict[str, list[CatalogEpisode]] = {source.name: [] for source in verdict.sources}
+    for episodes in verdict.kept.values():
+        for episode in episodes:
+            kept[episode.source].append(episode)
+    seen = _totals(e for source in verdict.sources for e in (*source.episodes, *source.excluded))
     return Report(
         1,
         verdict.passed,
         __version__,
-        list(map(reported, verdict.findings)),
+        ordered_findings(verdict),
         verdict.not_checked,
         quarantined_episodes(verdict.quarantined),
-        sources,
-        totals,
+        {source.name: _source_report(source, kept[source.name]) for source in verdict.sources},
+        {name: _totals(selection.episodes) for name, selection in verdict.selections.items()},
+        replace(seen, episodes=seen.episodes + len(repairs.refused if repairs else ())),
+        left_out(verdict, repairs),
     )

@@ -1,109 +1,134 @@
-"""index.html: one page that needs no network and no script. Its size is bounded."""
+"""index.html: one page that needs no network, no script and no other file."""
 
 import contextlib
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 import jinja2
 from markupsafe import Markup, escape
 
+from pipeline.catalog.episode import place_of
 from pipeline.catalog.source import IngestedSource
 from pipeline.catalog.verdict import Verdict
-from pipeline.findings import Finding, Unreadable, counted
+from pipeline.findings import Unreadable, counted, listed
+from pipeline.report.account import by_reason, in_runs
+from pipeline.report.comparison import comparisons
 from pipeline.report.document import Report
+from pipeline.report.entries import Entry, entries_of, span_of_actions
 from pipeline.report.evidence import Evidence, gather_evidence
-from pipeline.report.plots import Plot, lengths_plot, ranges_plot, timeline_plot
-from pipeline.sources.episode import ACTION
+from pipeline.report.occasion import Occasion
+from pipeline.report.plots import Claim, Plot, figure, lengths_plot, timeline_plot
+from pipeline.report.snippets import Snippet, snippet_for
+from pipeline.report.text import came_out, went_in, where
 from pipeline.sources.files import file_of
 from pipeline.video.index import read_index
 
-_MOST_CARDS = 300
-_MOST_WITH_EVIDENCE = 40
+# None of these limits applies to the entries that block.
+_MOST_ENTRIES = 100
+_MOST_ERRORS_WITH_EVIDENCE = 24
 _MOST_WARNINGS_WITH_EVIDENCE = 8
-_MOST_TIMELINES = 60
+_MOST_EXAMPLES = 3
+_MOST_TIMELINES = 60  # Of all sources together.
 
 
 @dataclass
 class Card:
-    """The findings of one episode, or of a recording as a whole."""
-
-    source: str | None
-    recording: str | None
-    episode: int | None
-    findings: list[Finding]
-    evidence: Evidence | None = None
+    entry: Entry
+    summary: str | None
+    snippet: Snippet | None
+    evidence: list[Evidence] = field(default_factory=list)
 
 
-def source_plots(source: IngestedSource) -> list[Plot]:
-    plots = []
-    if lengths := [e.record.length for e in source.episodes if e.record.length]:
-        plots.append(lengths_plot(lengths))
-    if actions := source.moments_of(ACTION):
-        names = next((e.layout.columns[ACTION].names for e in source.episodes if e.layout), ())
-        plots.append(ranges_plot(actions, source.settings.action_range, names))
-    return plots
+def _cards(verdict: Verdict, report: Report, entries: Sequence[Entry], flags: bool) -> list[Card]:
+    sources = {source.name: source for source in verdict.sources}
+    episodes = {e.place: e for source in verdict.sources for e in source.episodes}
+    left = {"error": _MOST_ERRORS_WITH_EVIDENCE, "warning": _MOST_WARNINGS_WITH_EVIDENCE}
+    cards = []
+    for entry in entries:
+        source = sources.get(entry.example.source or "")
+        snippet = snippet_for(entry, report, source, flags) if source else None
+        cards.append(Card(entry, span_of_actions(entry, report), snippet))
+    for rank in range(_MOST_EXAMPLES):  # Each entry gets one example before any gets a second.
+        for card in cards:
+            example, severity = card.entry.example, card.entry.example.severity
+            distinct = {(f.recording, f.episode): f for f in card.entry.findings[:50]}
+            distinct.pop((example.recording, example.episode), None)
+            wanted = _MOST_EXAMPLES if severity == "error" and not card.summary else 1
+            for finding in [example, *distinct.values()][:wanted][rank : rank + 1]:
+                episode = episodes.get((finding.source, finding.recording, finding.episode))
+                if episode and left[severity]:
+                    left[severity] -= 1
+                    card.evidence.append(gather_evidence(sources[episode.source], episode, finding))
+                elif not rank:
+                    card.evidence.append(Evidence(finding))
+    return cards
 
 
-def _cards(verdict: Verdict) -> list[Card]:
-    cards: dict[tuple[Any, ...], Card] = {}
-    for finding in verdict.findings:  # Errors come first.
-        place = (finding.source, finding.recording, finding.episode)
-        cards.setdefault(place, Card(*place, [])).findings.append(finding)
-    episodes = {episode.place: episode for source in verdict.sources for episode in source.episodes}
-    with_episode = [(card, episodes[place]) for place, card in cards.items() if place in episodes]
-    for rank, (card, episode) in enumerate(with_episode[:_MOST_WITH_EVIDENCE]):
-        if card.findings[0].is_error or rank < _MOST_WARNINGS_WITH_EVIDENCE:
-            card.evidence = gather_evidence(episode, card.findings[0])
-    return list(cards.values())
-
-
-def _timelines(source: IngestedSource) -> tuple[list[tuple[str, int, Plot]], int]:
+def _timelines(source: IngestedSource, most: int) -> tuple[list[Plot], int]:
     """Return the drawn files, those with bad episodes first, and how many files there are."""
-    bad = {
-        (f.recording, f.episode)
-        for f in source.findings
-        if f.is_error and f.code.startswith("video")
-    }
-    bad_files = {f.file for f in source.findings if f.is_error}
-    files: dict[Path, list[tuple[int, int, int, bool]]] = {}
-    labels = {}
-    for episode in source.episodes:
+    faults = {(place_of(f), f.file) for f in source.findings if f.is_error}
+    files: dict[tuple[str, str], tuple[list[Claim], list[Claim]]] = {}
+    for episode in (*source.episodes, *source.excluded):
         for span in episode.record.spans.values():
-            path, has_others = (
-                file_of(episode.part.shard.files.path, span.file),
-                len(source.recordings) > 1,
-            )
-            labels[path] = f"{episode.recording}/{span.file}" if has_others else span.file
-            is_bad = episode.place[1:] in bad and span.file in bad_files
-            files.setdefault(path, []).append(
-                (episode.number, span.first_frame, span.frame_count, is_bad)
-            )
+            lanes = files.setdefault((episode.recording, span.file), ([], []))
+            claim = Claim(episode.number, span.first_frame, span.frame_count)
+            lanes[(episode.place, span.file) in faults].append(claim)
     drawn = []
-    for path in sorted(files, key=lambda p: (not any(s[3] for s in files[p]), p))[:_MOST_TIMELINES]:
+    for name, file in sorted(files, key=lambda place: (not files[place][1], place))[:most]:
         with contextlib.suppress(Unreadable):
-            frames = read_index(path).frame_count
-            drawn.append((labels[path], frames, timeline_plot(frames, files[path])))
+            frames = read_index(file_of(source.recordings[name].shard.files.path, file)).frame_count
+            sound, faulty = files[name, file]
+            title = (
+                f"{name}/" * (len(source.recordings) > 1) + f"{file}: {counted(frames, 'frame')}"
+            )
+            if faulty:
+                title += f". At fault: episode {listed(in_runs(c.episode for c in faulty))}"
+            drawn.append(timeline_plot(title, frames, sound, faulty))
     return drawn, len(files)
+
+
+def lengths_plots(source: IngestedSource) -> Iterator[Plot]:
+    if lengths := [episode.record.length for episode in source.episodes if episode.record.length]:
+        yield lengths_plot(lengths)
 
 
 def _with_code(text: str) -> Markup:
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
-def render_page(verdict: Verdict, report: Report) -> str:
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters["with_code"] = _with_code
-    template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
-    cards = _cards(verdict)
-    return template.render(
-        report=report,
-        counted=counted,
-        errors=sum(finding.is_error for finding in verdict.findings),
-        quarantined={(f.source, f.recording, f.episode) for f in verdict.quarantined},
-        cards=cards[:_MOST_CARDS],
-        card_count=len(cards),
-        plots={source.name: source_plots(source) for source in verdict.sources},
-        timelines={source.name: _timelines(source) for source in verdict.sources},
+@cache
+def _template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
+    environment.filters |= {"with_code": _with_code, "figure": figure, "in_runs": in_runs}
+    environment.globals |= {"counted": counted, "where": where}
+    return environment.get_template(name)
+
+
+def render_page(verdict: Verdict, report: Report, occasion: Occasion) -> str:
+    entries = entries_of(report.findings)
+    shown = sum(entry.blocks for entry in entries) + _MOST_ENTRIES
+    most_timelines = max(1, _MOST_TIMELINES // len(verdict.sources))
+    return _template("report.html").render(
+        report=report,
+        occasion=occasion,
+        went_in=went_in(report),
+        came_out=came_out(report),
+        left_out=by_reason(report.left_out),
+        cards=_cards(verdict, report, entries[:shown], occasion.settings_file is None),
+        further=entries[shown:],
+        comparisons=list(comparisons(report)),
+        lengths={source.name: list(lengths_plots(source)) for source in verdict.sources},
+        timelines={source.name: _timelines(source, most_timelines) for source in verdict.sources},
+    )
+
+
+def render_notice(occasion: Occasion, reason: str, earlier: str) -> str:
+    return _template("stopped.html").render(occasion=occasion, reason=reason, earlier=earlier)

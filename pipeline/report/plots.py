@@ -1,23 +1,24 @@
-"""Small plots as SVG for the page and as PNG for Dagster, from one list of shapes."""
+"""Small plots as SVG for the page and as PNG for Dagster, from one list of shapes.
+
+They are narrow enough for a phone, and say in words whatever a colour says.
+"""
 
 import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from markupsafe import Markup, escape
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from pipeline.settings.schema import Ranges
-from pipeline.stats.moments import Moments
-
 BLUE, PALE_BLUE, RED, PALE_RED = "#2f6fde", "#8fb4f5", "#d92d20", "#fde3e0"
 GREY, INK = "#e4e7ec", "#475467"
-_MOST_DIMENSIONS = 64
+_WIDTH = 320
 _MOST_POINTS = 300
+_TEXT_ANCHORS = {"start": "ls", "middle": "ms", "end": "rs"}
 
 
 @dataclass
@@ -25,29 +26,25 @@ class Plot:
     width: int
     height: int
     title: str
-    boxes: list[tuple[float, float, float, float, str, str]] = field(default_factory=list)
+    boxes: list[tuple[float, float, float, float, str]] = field(default_factory=list)
     lines: list[tuple[list[tuple[float, float]], str]] = field(default_factory=list)
     texts: list[tuple[float, float, str, str]] = field(default_factory=list)
 
-    def box(
-        self, x: float, y: float, width: float, height: float, colour: str, hint: str = ""
-    ) -> None:
-        self.boxes.append((x, y, max(width, 1.0), height, colour, hint))
+    def box(self, x: float, y: float, width: float, height: float, colour: str) -> None:
+        self.boxes.append((x, y, max(width, 1.0), height, colour))
 
     def text(self, x: float, y: float, text: str, anchor: str = "start") -> None:
         self.texts.append((x, y, text, anchor))
 
     def svg(self) -> Markup:
         parts = [
-            f'<rect x="{x:.1f}" y="{y:.1f}" width="{w:.1f}" height="{h:.1f}" fill="{colour}"'
-            + (f"><title>{escape(hint)}</title></rect>" if hint else "/>")
-            for x, y, w, h, colour, hint in self.boxes
+            f'<rect x="{x:.1f}" y="{y:.1f}" width="{w:.1f}" height="{h:.1f}" fill="{colour}"/>'
+            for x, y, w, h, colour in self.boxes
         ]
         for points, colour in self.lines:
-            path = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
-            parts.append(
-                f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="1.4"/>'
-            )
+            # A lone point is drawn twice, which the round ends make a dot.
+            path = " ".join(f"{x:.1f},{y:.1f}" for x, y in points * (1 + (len(points) == 1)))
+            parts.append(f'<polyline points="{path}" stroke="{colour}"/>')
         parts += [
             f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{escape(text)}</text>'
             for x, y, text, anchor in self.texts
@@ -60,11 +57,11 @@ class Plot:
     def markdown(self) -> str:
         """Dagster shows PNG in Markdown, and drops SVG."""
         image = Image.new("RGB", (self.width, self.height), "white")
-        draw, font = ImageDraw.Draw(image), ImageFont.load_default(11)
-        for x, y, width, height, colour, _ in self.boxes:
+        draw, font = ImageDraw.Draw(image), ImageFont.load_default(12)
+        for x, y, width, height, colour in self.boxes:
             draw.rectangle((x, y, x + width - 1, y + max(height - 1, 0)), colour)
         for x, y, text, anchor in self.texts:
-            draw.text((x, y), text, INK, font, {"start": "ls", "middle": "ms", "end": "rs"}[anchor])
+            draw.text((x, y), text, INK, font, _TEXT_ANCHORS[anchor])
         return f"**{self.title}**\n\n![{self.title}]({data_url(image, 'PNG')})"
 
 
@@ -74,92 +71,162 @@ def data_url(image: Image.Image, kind: str) -> str:
     return f"data:image/{kind.lower()};base64,{base64.b64encode(data.getvalue()).decode()}"
 
 
+def figure(value: float) -> str:
+    """Three significant digits, but 1,234 and not 1.23e+03."""
+    return f"{value:,.0f}" if 999 < abs(value) < 1e7 else f"{value + 0.0:.3g}"
+
+
+@dataclass(frozen=True)
+class Scale:
+    low: float
+    high: float
+
+    def share(self, value: float) -> float:
+        return (value - self.low) / (self.high - self.low) if self.high > self.low else 0.5
+
+    @property
+    def ticks(self) -> list[float]:
+        """The ends, and zero where its label fits between them."""
+        has_zero = self.low < self.high and 0.25 < self.share(0) < 0.75
+        return [self.low, *[0.0] * has_zero, self.high]
+
+
 def lengths_plot(lengths: Sequence[int]) -> Plot:
-    plot = Plot(420, 130, "Episode lengths")
     low, high = min(lengths), max(lengths)
-    counts, edges = np.histogram(lengths, min(40, high - low + 1), (low, high + 1))
-    step = 380 / len(counts)
+    span = f"{low:,} to {high:,}" if low < high else f"{low:,}"
+    plot = Plot(_WIDTH, 110, f"Lengths: {span} frames, median {np.median(lengths):,.0f}")
+    counts, _ = np.histogram(lengths, min(35, high - low + 1), (low, high + 1))
+    step = 280 / len(counts)
     for at, count in enumerate(counts.tolist()):
         if count:
-            height = max(2, 100 * count / counts.max())
-            hint = f"{count} with {edges[at]:.0f} to {edges[at + 1] - 1:.0f} frames"
-            plot.box(36 + at * step, 108 - height, step - 1, height, BLUE, hint)
-    plot.box(36, 108, 380, 1, GREY)
-    plot.text(30, 17, str(counts.max()), "end")
-    plot.text(36, 123, str(low))
-    plot.text(226, 123, "frames", "middle")
-    plot.text(416, 123, str(high), "end")
+            height = max(2, 84 * count / counts.max())
+            plot.box(38 + at * step, 90 - height, step - 1, height, BLUE)
+    plot.box(38, 90, 280, 1, GREY)
+    plot.text(33, 15, str(counts.max()), "end")
+    plot.text(38, 105, str(low))
+    plot.text(178, 105, "frames", "middle")
+    plot.text(318, 105, str(high), "end")
     return plot
 
 
-def ranges_plot(actions: Moments, ranges: Ranges, names: Sequence[str]) -> Plot:
-    """Each dimension has its own scale, on which the allowed range is the grey band."""
-    count = min(len(actions.min), _MOST_DIMENSIONS)
-    more = f" (first {count})" if count < len(actions.min) else ""
-    plot = Plot(540, 18 * count + 6, f"Actions against their range{more}")
-    for at in range(count):
-        low, high = ranges[at % len(ranges)]
-        ends = np.array([actions.min[at], actions.max[at]])
-        left, right = (150 + 220 * ((ends - low) / (high - low)).clip(-0.12, 1.12)).tolist()
-        y = 18 * at + 4
-        plot.box(150, y, 220, 13, GREY, f"allowed: {low:g} to {high:g}")
-        slack = 1e-6 * max(abs(low), abs(high))
-        plot.box(
-            left,
-            y + 3,
-            right - left,
-            7,
-            BLUE if low - slack <= ends[0] and ends[1] <= high + slack else RED,
-        )
-        plot.text(
-            118, y + 11, " ".join(names[at].split())[-19:] if at < len(names) else str(at), "end"
-        )
-        plot.text(402, y + 11, f"{ends[0]:.3g} to {ends[1]:.3g}")
+class Bar(NamedTuple):
+    label: str
+    low: float
+    high: float
+    inner: tuple[float, float] | None = None
+    mark: float | None = None
+
+
+def bars_plot(title: str, bars: Sequence[Bar]) -> Plot:
+    """Stretches on one labelled scale."""
+    plot = Plot(680, 18 * len(bars) + 26, title)
+    scale = Scale(min(bar.low for bar in bars), max(bar.high for bar in bars))
+
+    def x(value: float) -> float:
+        return 230 + 310 * scale.share(value)
+
+    for tick in scale.ticks:
+        plot.text(x(tick), 13, figure(tick), "middle")
+        plot.box(x(tick), 17, 1, plot.height - 20, GREY)
+    for row, bar in enumerate(bars):
+        y = 18 * row + 22
+        plot.box(x(bar.low), y + 4, x(bar.high) - x(bar.low), 5, PALE_BLUE if bar.inner else BLUE)
+        if bar.inner:
+            plot.box(x(bar.inner[0]), y + 2, x(bar.inner[1]) - x(bar.inner[0]), 9, BLUE)
+        if bar.mark is not None:
+            plot.box(x(bar.mark) - 1, y - 1, 2, 15, "#101828")
+        plot.text(218, y + 11, " ".join(bar.label.split())[-34:], "end")
+        plot.text(552, y + 11, f"{figure(bar.low)} to {figure(bar.high)}")
     return plot
 
 
-def stretch_plot(label: str, values: NDArray[Any], frames: tuple[int, int]) -> Plot:
-    """Draw (frames, dimensions) around the offending frames, which are shaded."""
-    plot = Plot(380, 112, label)
-    margin = max(15, (frames[1] - frames[0]) // 2)
-    start, stop = max(0, frames[0] - margin), min(len(values), frames[1] + margin)
-    shown = values[start:stop, :16].astype(np.float64)
-    finite = shown[np.isfinite(shown)]
-    low, high = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
-    step = 324 / max(1, len(shown))
-    plot.box(
-        52 + (frames[0] - start) * step, 4, (min(frames[1], stop) - frames[0]) * step, 90, PALE_RED
-    )
-    # Thinned for long stretches, but never at the extremes, which are the point.
-    every = np.arange(0, len(shown), -(-len(shown) // _MOST_POINTS) or 1)
+def stretch_plot(
+    title: str,
+    values: NDArray[Any],
+    frames: tuple[int, int] | None,
+    limits: Sequence[float] = (),
+    first_frame: int = 0,
+) -> Plot:
+    """Draw (frames, dimensions) around the shaded frames. What is not finite leaves a gap."""
+    plot = Plot(_WIDTH, 124, title)
+    first, last = (at - first_frame for at in frames) if frames else (0, len(values))
+    first = min(max(first, 0), len(values) - 1)
+    last = min(max(last, first + 1), len(values))
+    margin = max(15, (last - first) // 2)
+    start, stop = max(0, first - margin), min(len(values), last + margin)
+    shown = values[start:stop].astype(np.float64).clip(-1e300, 1e300)
+    shown[~np.isfinite(values[start:stop])] = np.nan
+    ends = np.concatenate([shown[np.isfinite(shown)], limits])
+    scale = Scale(ends.min(), ends.max()) if ends.size else Scale(0, 1)
+    step = 264 / len(shown)
+
+    def y(value: float) -> float:
+        return 96 - 80 * scale.share(value)
+
+    if frames:
+        plot.box(54 + (first - start) * step, 2, (last - first) * step, 102, PALE_RED)
+    for limit in limits:
+        plot.box(54, y(limit), 264, 1, RED)
+        plot.text(316, y(limit) - 4, f"limit {limit:.6g}", "end")
     for series in shown.T:
-        filled = np.nan_to_num(series)
-        at = np.union1d(every, [filled.argmin(), filled.argmax()])
-        at = at[np.isfinite(series[at])]
-        ys = 90 - 82 * (series[at] - low) / ((high - low) or 1)
-        plot.lines.append((list(zip(52 + (at + 0.5) * step, ys, strict=True)), BLUE))
-    plot.text(48, 13, f"{high:.3g}", "end")
-    plot.text(48, 93, f"{low:.3g}", "end")
-    plot.text(52, 108, str(start))
-    plot.text(214, 108, f"{label}, by frame", "middle")
-    plot.text(376, 108, str(stop - 1), "end")
+        for run in _finite_runs(series):
+            plot.lines.append(([(54 + (at + 0.5) * step, y(series[at])) for at in run], BLUE))
+    plot.text(50, 20, figure(scale.high), "end")
+    plot.text(50, 100, figure(scale.low), "end")
+    plot.text(54, 119, str(start + first_frame))
+    plot.text(186, 119, "frame", "middle")
+    plot.text(318, 119, str(stop - 1 + first_frame), "end")
     return plot
 
 
-def timeline_plot(frame_count: int, spans: Sequence[tuple[int, int, int, bool]]) -> Plot:
-    """Spans are (episode, first frame, frames, is bad). Bad ones get a lane of their own."""
-    has_bad = any(span[3] for span in spans)
-    plot = Plot(640, 34 if has_bad else 18, "Episodes in the video")
-    low = min(0, *(first for _, first, _, _ in spans))
-    scale = 640 / max(1, max(frame_count, *(first + count for _, first, count, _ in spans)) - low)
-    plot.box(-low * scale, 0, frame_count * scale, plot.height, GREY)
-    drawn_until = {True: -1.0, False: -1.0}
-    for order, (episode, first, count, is_bad) in enumerate(sorted(spans, key=lambda s: s[1])):
-        x, width = (first - low) * scale, count * scale
-        if x + width > drawn_until[is_bad] + 2 or is_bad:  # Narrower ones would not show.
-            start = x if is_bad else max(x if width > 2 else x - 2, 0)
-            colour = RED if is_bad else (BLUE, PALE_BLUE)[order % 2]
-            hint = f"episode {episode}: frames {first} to {first + count - 1}"
-            plot.box(start, 18 if is_bad else 2, x + width - start - (width > 4), 14, colour, hint)
-            drawn_until[is_bad] = x + width
+def _finite_runs(series: NDArray[np.float64]) -> list[list[int]]:
+    """Long stretches are thinned, but never at the extremes or the first gap."""
+    is_finite = np.isfinite(series)
+    if not is_finite.any():
+        return []
+    gap = int(is_finite.argmin())
+    points = [int(np.nanargmin(series)), int(np.nanargmax(series)), max(gap - 1, 0), gap]
+    at = np.union1d(np.arange(0, len(series), -(-len(series) // _MOST_POINTS)), points)
+    runs = np.split(at, np.flatnonzero(~is_finite[at]))
+    return [own.tolist() for run in runs if len(own := run[is_finite[run]])]
+
+
+class Claim(NamedTuple):
+    """The frames that an episode claims of a video."""
+
+    episode: int
+    first: int
+    frames: int
+
+
+def timeline_plot(
+    title: str, frame_count: int, others: Sequence[Claim], faulty: Sequence[Claim] = ()
+) -> Plot:
+    """One lane each for the file, its episodes, and those at fault."""
+    lanes = [("episodes", others, (PALE_BLUE, "#c7d9fa")), ("at fault", faulty, ("#f7a199",) * 2)]
+    lanes = [lane for lane in lanes if lane[1]]
+    plot = Plot(_WIDTH, 18 * len(lanes) + 32, title)
+    claims = [*others, *faulty]
+    low = min(0, *(claim.first for claim in claims))
+    high = max(frame_count, *(claim.first + claim.frames for claim in claims))
+    step = 260 / max(1, high - low)
+    plot.text(54, 12, "video", "end")
+    plot.box(58 - low * step, 2, frame_count * step, 13, "#98a2b3")
+    for lane, (label, own, colours) in enumerate(lanes, 1):
+        plot.text(54, 18 * lane + 12, label, "end")
+        drawn_until = labelled_until = 0.0
+        for order, claim in enumerate(sorted(own, key=lambda claim: claim.first)):
+            x, width = 58 + (claim.first - low) * step, claim.frames * step
+            if x + width > drawn_until + 2:  # Narrower ones would not show.
+                start = max(x - 2 * (width < 2), 58)
+                plot.box(
+                    start, 18 * lane + 2, x + width - start - (width > 4), 13, colours[order % 2]
+                )
+                drawn_until = x + width
+            if width > 7 * len(str(claim.episode)) + 2 and x >= labelled_until - 1:
+                plot.text(x + width / 2, 18 * lane + 12.5, str(claim.episode), "middle")
+                labelled_until = x + width
+    plot.text(58, plot.height - 3, str(low))
+    plot.text(188, plot.height - 3, "frame", "middle")
+    plot.text(318, plot.height - 3, str(high - 1), "end")
     return plot

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from pipeline.findings import counted, listed
+from pipeline.report.account import by_reason, unopened
 from pipeline.report.document import Report, ReportedFinding
+from pipeline.report.entries import entries_of, span_of_actions
 
 _MOST_OF_A_KIND = 10
 
@@ -36,22 +38,45 @@ def finding_lines(findings: Sequence[ReportedFinding]) -> Iterator[str]:
             yield f"    ... and {len(rest)} more of this kind{which}."
 
 
+def went_in(report: Report) -> str:
+    text = f"{counted(report.seen.episodes, 'episode')}, {counted(report.seen.frames, 'frame')}"
+    unread = unopened(report.left_out)
+    return f"{text}, and {counted(unread, 'unreadable recording')}" if unread else text
+
+
+def came_out(report: Report) -> str:
+    totals = report.embodiments.values()
+    episodes, frames = sum(t.episodes for t in totals), sum(t.frames for t in totals)
+    return f"{counted(episodes, 'episode')}, {counted(frames, 'frame')}" if totals else "nothing"
+
+
 def headline(report: Report) -> str:
-    sources = report.sources.values()
     errors = sum(finding.severity == "error" for finding in report.findings)
-    figures = [
-        counted(sum(source.episodes for source in sources), "episode"),
-        counted(sum(source.frames for source in sources), "frame"),
-        counted(errors, "error"),
-        counted(len(report.findings) - errors, "warning"),
-    ]
-    if report.quarantined:
-        figures.append(f"{len(report.quarantined):,} in quarantine")
-    return f"{'Passed' if report.passed else 'Failed'}: {', '.join(figures)}."
+    found = f"{counted(errors, 'error')}, {counted(len(report.findings) - errors, 'warning')}"
+    text = f"{'Passed' if report.passed else 'Failed'}: {went_in(report)}; {found}."
+    if report.passed and report.left_out:
+        reasons = "; ".join(phrase for phrase, _ in by_reason(report.left_out))
+        text += f" Kept {came_out(report)}. Left out {reasons}."
+    return text
+
+
+def stop_reason(report: Report, most: int = 3) -> str:
+    """Why the gate is closed: each cause with its place and remedy."""
+    causes = [entry for entry in entries_of(report.findings) if entry.blocks]
+    lines = []
+    for entry in causes[:most]:
+        finding, more = entry.example, len(entry.findings) - 1
+        text = f"[{finding.code}] {where(finding)}: {finding.problem}"
+        text += f" {more:,} more like it." * bool(more)
+        lines.append(" ".join(filter(None, [text, span_of_actions(entry, report), finding.remedy])))
+    if rest := causes[most:]:
+        lines.append(f"The report has more: {listed(dict.fromkeys(e.example.code for e in rest))}.")
+    return printable("\n".join(lines))
 
 
 def report_text(report: Report, with_notes: bool = True) -> str:
     lines = list(finding_lines(report.findings))
+    lines += filter(None, (span_of_actions(entry, report) for entry in entries_of(report.findings)))
     if with_notes:
         notes = [f"note {name}: {note}" for name, s in report.sources.items() for note in s.notes]
         lines += notes[:20] + [f"... and {len(notes) - 20} more notes."] * (len(notes) > 20)

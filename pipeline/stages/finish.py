@@ -10,6 +10,7 @@ from pydantic_core import to_json
 from pipeline import __version__
 from pipeline.digest import STAGE_VERSIONS, digest_of, file_digest
 from pipeline.errors import GateClosed
+from pipeline.report.write import withdraw_notice
 from pipeline.settings import Settings
 from pipeline.stages.export import require_exports
 from pipeline.stages.gate import passed_verdict, require_merged, require_verdict
@@ -39,6 +40,7 @@ def finish(project: Project) -> tuple[str, bool]:
     workspace, manifest = project.workspace, manifest_of(project)
     assert manifest.version is not None
     paths = _whole_output(project)
+    withdraw_notice(workspace.report)  # Of a step that failed, and has been run again since.
     retire_stale_output(project)
     data = to_json(manifest, indent=1)
     was_newest = add_version(workspace, manifest.version, paths, data)

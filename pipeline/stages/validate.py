@@ -8,8 +8,10 @@ from pipeline import __version__
 from pipeline.catalog.table import catalog_table, parquet_bytes
 from pipeline.catalog.verdict import Verdict
 from pipeline.digest import STAGE_VERSIONS, digest_of, file_digest
-from pipeline.report.write import has_report, write_report
+from pipeline.report.occasion import Occasion
+from pipeline.report.write import has_report, withdraw_notice, write_report
 from pipeline.stages.gate import SavedVerdict, current_verdict, inputs_key, merge_keys, verdict_file
+from pipeline.stages.notices import note_owner
 from pipeline.stages.project import Project
 from pipeline.store.records import load, save_if_changed
 
@@ -38,7 +40,7 @@ def _links(takes: dict[str, str]) -> list[tuple[str, str]]:
     return sorted((id_, take) for id_, take in takes.items() if id_ != take)
 
 
-def validate(project: Project, with_catalog: bool = True) -> Verdict:
+def validate(project: Project, occasion: Occasion, with_catalog: bool = True) -> Verdict:
     verdict, cache = project.verdict(), project.workspace.cache
     shards = [r.shard for source in verdict.sources for r in source.recordings.values()]
     shards += [shard for source in verdict.sources for shard in source.edited]
@@ -53,6 +55,7 @@ def validate(project: Project, with_catalog: bool = True) -> Verdict:
         digest_of(
             [STAGE_VERSIONS["report"], __version__],
             [shown, folders, verdict.findings, verdict.blocking, keys],
+            [list(verdict.left_out.items()), verdict.not_checked, occasion.repairs],
         ),
         keys,
         {name: digest_of(_links(takes)) for name, takes in verdict.takes.items()},
@@ -63,6 +66,9 @@ def validate(project: Project, with_catalog: bool = True) -> Verdict:
     before = load(verdict_file(project), SavedVerdict)
     if before is None or before.report_key != saved.report_key or not has_report(project.report):
         verdict_file(project).unlink(missing_ok=True)
-        write_report(project.report, verdict)
+        write_report(project.report, verdict, occasion)
+    withdraw_notice(project.report)
+    if occasion.settings_file:
+        note_owner(project.workspace, occasion.settings_file)
     save_if_changed(verdict_file(project), to_json(saved))
     return verdict

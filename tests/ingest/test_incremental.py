@@ -2,7 +2,7 @@ import shutil
 
 from tests.kit.formats import write_aloha
 from tests.kit.lerobot import write_lerobot
-from tests.kit.oracle import newest_in, read_json, snapshot
+from tests.kit.oracle import newest_in, read_json
 from tests.kit.running import materialized, write_settings
 
 
@@ -52,7 +52,7 @@ def test_one_more_recording_reuses_the_rest_and_equals_a_clean_run(tmp_path):
     incremental = newest_in(tmp_path / "build")
     shutil.rmtree(tmp_path / "build")
     materialized(_settings(tmp_path))
-    assert snapshot(tmp_path / "build") == incremental
+    assert newest_in(tmp_path / "build") == incremental
 
 
 def test_another_fraction_touches_no_video(tmp_path):

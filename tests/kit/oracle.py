@@ -114,7 +114,7 @@ def data_in(output):
 
 
 def newest_in(output):
-    """All but the versions before the newest."""
+    """All but the versions before the newest, and the report's page, which has a date."""
     newest = f"versions/{read_json(output / 'manifest.json')['version']}/"
-    files = snapshot(output).items()
+    files = [(k, v) for k, v in snapshot(output).items() if not k.endswith("report/index.html")]
     return {k: v for k, v in files if k.startswith(newest) or not k.startswith("versions/")}
