@@ -13,7 +13,7 @@ from pipeline.report.text import report_text
 
 
 def print_json(value: object) -> None:
-    print(to_json(value, indent=1, inf_nan_mode="null").decode())
+    print(to_json(value, indent=1, inf_nan_mode="null", ensure_ascii=True).decode())
 
 
 def check_path(path: Path, options: Options, as_json: bool) -> int:

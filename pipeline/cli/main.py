@@ -239,6 +239,7 @@ def diff(old: str, new: str, config: Path | None, as_json: bool) -> int:
 def command() -> int:
     """The entry point: `main`, in a process of its own."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, and none is used.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     return main()
 
 

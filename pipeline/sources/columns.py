@@ -20,34 +20,21 @@ _DTYPE_NAMES = {kind: dtype.name for kind, dtype in _DTYPES.items()}
 
 def to_column(values: NDArray[Any]) -> pa.Array:
     flat = np.ascontiguousarray(values, values.dtype.newbyteorder("=")).reshape(-1)
-    # Built from buffers because pa.array imports pandas, which costs a third of a second.
-    data = np.packbits(flat, bitorder="little") if flat.dtype == bool else flat
-    buffers = [None, pa.py_buffer(data)]
-    column = pa.Array.from_buffers(pa.from_numpy_dtype(flat.dtype), len(flat), buffers)
+    column = pa.array(flat)
     if values.shape[1:] != (1,):
         for width in reversed(values.shape[1:]):
             column = pa.FixedSizeListArray.from_arrays(column, width)
     return column
 
 
-def _texts(offsets: NDArray[Any], data: bytes) -> pa.Array:
-    if len(data) >= 2**31:
-        raise ValueError("a column of text exceeds 2 GB")
-    buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
-
-
 def text_column(texts: Sequence[str], choices: NDArray[Any] | None = None) -> pa.Array:
     """Return the texts, or `texts[choice]` for each choice."""
-    encoded = [text.encode(errors="replace") for text in texts]
-    if choices is not None:
-        encoded = [encoded[choice] for choice in choices.tolist()]
-    return _texts(np.cumsum([0, *map(len, encoded)]), b"".join(encoded))
+    column = one_piece(pa.array([text.encode(errors="replace") for text in texts], pa.string()))
+    return column if choices is None else column.take(pa.array(choices, pa.int64()))
 
 
 def repeated_text(text: str, count: int) -> pa.Array:
-    encoded = text.encode(errors="replace")
-    return _texts(np.arange(count + 1) * len(encoded), encoded * count)
+    return pa.repeat(text_column([text])[0], count)
 
 
 def distinct_texts(column: pa.Array | pa.ChunkedArray) -> list[str]:
@@ -59,8 +46,7 @@ def distinct_texts(column: pa.Array | pa.ChunkedArray) -> list[str]:
 
 
 def table_of(columns: Mapping[str, pa.Array | pa.ChunkedArray]) -> pa.Table:
-    """pa.table would import pandas to see whether this is a data frame."""
-    return pa.Table.from_arrays(list(columns.values()), list(columns))
+    return pa.table(dict(columns))
 
 
 def one_piece(column: pa.Array | pa.ChunkedArray) -> pa.Array:
