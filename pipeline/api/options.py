@@ -20,6 +20,10 @@ Options = Mapping[str, Any]
 ANY_ACTION = (-1e30, 1e30)
 _OF_THE_EMBODIMENT = {"image_size": "image_size", "resample": "fps"}
 _OF_THE_CALL = ("sources", "output", "path", "hub", "embodiment", "embodiments")
+_OF_A_PROJECT = (
+    "keep_versions", "windows", "videos", "frame_cache", "mixtures", "schedule", "sensor",
+    "publish", "mirror", "cluster",
+)  # fmt: skip
 
 
 def as_paths(paths: PathLike | Iterable[PathLike]) -> list[Path]:
@@ -63,6 +67,8 @@ def settings_for(paths: Sequence[Path], options: Options, output: Path) -> Setti
                     "it a setting of how that path is read."
                 )
             own[name][inner] = value
+        elif key in _OF_A_PROJECT:
+            raise SettingsError(f"{key} has an effect only in a settings file, for `robomill run`.")
         elif key in _OF_THE_EMBODIMENT:
             embodiment[_OF_THE_EMBODIMENT[key]] = value
         elif key in Settings.model_fields and key not in _OF_THE_CALL:

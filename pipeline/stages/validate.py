@@ -1,5 +1,8 @@
 """Write the catalog and the report, and open or close the gate."""
 
+import tempfile
+from pathlib import Path
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic_core import to_json
@@ -32,6 +35,12 @@ def present_catalog(project: Project) -> pa.Table:
     if is_catalog_of(project, current_verdict(project)):
         return pq.read_table(project.workspace.catalog)
     project.require_apart(project.workspace.root)
+    # The caller may be a step of the very run that holds the lock, and must not wait for it.
+    if project.workspace.is_busy() and not project.rebuilds:
+        with tempfile.TemporaryDirectory() as scratch:
+            settings = project.settings.model_copy(update={"output": Path(scratch)})
+            aside = Project(settings, for_writing=False, usual_edits=project.edits_file)
+            return catalog_table(aside.verdict(), settings)
     with project.workspace.locked():
         return catalog_table(project.verdict(), project.settings)
 

@@ -54,9 +54,14 @@ def stamp(
     key: str,
     summary: object = None,
     reusable: Mapping[str, str] | None = None,
+    known_checksums: Mapping[str, str] | None = None,
 ) -> None:
-    files = files_in(folder)
-    checksums = {n: file_digest(folder / n) for n in files if not n.endswith(_TOO_LARGE_TO_EDIT)}
+    files, known = files_in(folder), known_checksums or {}
+    checksums = {
+        name: known.get(name) or file_digest(folder / name)
+        for name in files
+        if not name.endswith(_TOO_LARGE_TO_EDIT)
+    }
     plain = to_jsonable_python(summary or {})
     save(folder / STAMP, Stamp(key, files, dict(reusable or {}), plain, 1, place, checksums))
 

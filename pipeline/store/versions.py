@@ -4,7 +4,7 @@ import contextlib
 import fcntl
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,7 +12,7 @@ from pathlib import Path
 from pipeline.errors import SettingsError
 from pipeline.findings import listed
 from pipeline.store.records import load, save, sync
-from pipeline.store.stamps import STAMP, Stamp, current_stamp, files_in, foreign_files
+from pipeline.store.stamps import STAMP, files_in, foreign_files, read_stamp, stamp
 from pipeline.store.swap import discard, link_or_copy, staging, swap_in
 from pipeline.store.workspace import Workspace
 
@@ -67,10 +67,12 @@ def find_version(workspace: Workspace, wanted: str) -> Version:
     return found[0]
 
 
-def add_version(workspace: Workspace, id_: str, paths: Iterable[Path], manifest: bytes) -> bool:
+def add_version(workspace: Workspace, id_: str, paths: Sequence[Path], manifest: bytes) -> bool:
     """Make these files and folders the newest version, and return whether they were already."""
     versions, target = list_versions(workspace), workspace.versions / id_
-    is_whole = current_stamp(target, id_) is not None
+    found = read_stamp(target)
+    # Files that somebody added, such as a checkpoint, do not harm it.
+    is_whole = found is not None and found.files.items() <= files_in(target).items()
     if is_whole and versions and versions[-1].id == id_:
         return True
     if not is_whole:
@@ -78,7 +80,13 @@ def add_version(workspace: Workspace, id_: str, paths: Iterable[Path], manifest:
             for file in (file for path in paths for file in _files_at(path)):
                 _share(file, staged / file.relative_to(workspace.root))
             Workspace(staged).manifest.write_bytes(manifest)
-            save(staged / STAMP, Stamp(id_, files_in(staged), place=workspace.place_of(target)))
+            known = {
+                f"{workspace.place_of(path)}/{name}": checksum
+                for path in paths
+                if (inner := read_stamp(path))
+                for name, checksum in inner.checksums.items()
+            }
+            stamp(staged, workspace.place_of(target), id_, known_checksums=known)
             swap_in(workspace, {staged: target})
     names = next((version.names for version in versions if version.id == id_), ())
     newest = Version(id_, datetime.now(UTC).replace(microsecond=0), names)
@@ -134,7 +142,7 @@ def prune_versions(workspace: Workspace, keep: int) -> None:
 def _without_readers(folder: Path) -> Iterator[None]:
     """Raise BlockingIOError if a reader holds its lease on the version."""
     with contextlib.ExitStack() as stack:
-        for stamp in (*folder.glob(STAMP), *folder.glob(f"training/**/{STAMP}")):
-            file = stack.enter_context(stamp.open("r+b"))
+        for held in (*folder.glob(STAMP), *folder.glob(f"training/**/{STAMP}")):
+            file = stack.enter_context(held.open("r+b"))
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         yield

@@ -103,6 +103,15 @@ class Workspace:
             )
         self.state.mkdir(parents=True, exist_ok=True)
 
+    def is_busy(self) -> bool:
+        if not self.lock_file.exists():
+            return False
+        try:
+            with filelock.FileLock(self.lock_file, timeout=0):
+                return False
+        except filelock.Timeout:
+            return True
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Wait for other runs, then clear away what a killed one left."""

@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import robomill
+from pipeline.store.workspace import Workspace
 from tests.kit.lerobot import write_lerobot
 from tests.kit.oracle import episodes_of, snapshot
 from tests.kit.running import materialize, materialized, write_settings
@@ -70,6 +71,8 @@ def test_the_command_lists_sorts_and_filters_a_project_as_it_is_now(tmp_path, cl
     assert frames("-c", settings, "--where", "task = 'pick'", "--sort", "-frames") == [7, 6]
     write_lerobot(tmp_path / "in/b", [8], 9, cameras=())
     assert frames("-c", settings, "--sort", "frames") == frames(tmp_path / "in", "--sort", "frames")
+    with Workspace(tmp_path / "build").locked():
+        assert frames("-c", settings) == [6, 9, 7, 8]
     assert "4 episodes" in cli("episodes", "-c", settings).out
     assert "0 episodes" in cli("episodes", "-c", settings, "--where", "false").out
     assert snapshot(tmp_path / "build") == before

@@ -77,6 +77,19 @@ def test_pruning_spares_named_versions_and_those_with_a_reader(tmp_path, version
     assert [_run(tmp_path, keep_versions=1)] == versions()
 
 
+def test_a_file_put_into_a_version_keeps_it_and_a_copied_project_has_no_edits(tmp_path, versions):
+    _record(tmp_path, "a", 1)
+    first = _run(tmp_path, keep_versions=1)
+    for file in (tmp_path / "build").rglob("*"):
+        file.touch()  # As `cp -r` leaves them.
+    assert _run(tmp_path, keep_versions=1) == first
+    assert not (tmp_path / "build/edited").exists()
+    (mine := tmp_path / "build/versions" / first / "policy.pt").write_text("mine")
+    assert _run(tmp_path, keep_versions=1) == first
+    second = _run(tmp_path, keep_versions=1, seed=1)
+    assert (versions(), mine.read_text()) == ([first, second], "mine")
+
+
 def test_a_reader_of_an_unfinished_run_is_told_when_its_folder_is_gone(tmp_path):
     _record(tmp_path, "a", 1)
     steps = ("source/lab", "validation_report", "merged/default", "splits", "norm_stats/default")
