@@ -11,7 +11,7 @@ from pipeline.validation.layout import Column
 from tests.export.loaders import lines_of
 from tests.kit import marks
 from tests.kit.lerobot import FRONT, STATE, video_file, write_lerobot
-from tests.kit.oracle import assert_stats, read_json
+from tests.kit.oracle import read_json
 
 TRAINING = {1: 12, 3: 10}
 
@@ -29,10 +29,12 @@ def test_packets_are_copied_and_stats_are_of_training_with_gr00ts_fingerprints(t
     assert copy.split(b"mdat")[1][8:] in video_file(tmp_path / "a", 2).read_bytes()
     stats = read_json(out / "meta/stats.json")
     assert stats == read_json(out / "valid/valid/meta/stats.json")
-    assert_stats(stats["action"], np.concatenate([marks.actions(*own) for own in TRAINING.items()]))
+    actions = np.concatenate([marks.actions(*own) for own in TRAINING.items()]).astype(float)
+    np.testing.assert_allclose(stats["action"]["std"], actions.std(axis=0))
+    np.testing.assert_allclose(stats["action"]["q99"], np.quantile(actions, 0.99, axis=0))
     described = b'{"dtype":"float32","feature":"action","shape":[3]}'
     assert stats["__fingerprints__"]["action"] == f"sha256:{hashlib.sha256(described).hexdigest()}"
-    assert {STATE, "timestamp"} < stats["__fingerprints__"].keys()
+    assert stats.pop("__fingerprints__").keys() == stats.keys() == {"action", STATE, "timestamp"}
     own = lines_of(out / "valid/valid/meta/episodes_stats.jsonl")[1]["stats"]
     assert own["action"]["max"] == marks.actions(4, 14).max(axis=0).tolist()
     assert (own["action"]["count"], np.shape(own[FRONT]["mean"])) == ([14], (3, 1, 1))

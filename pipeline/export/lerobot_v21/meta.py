@@ -16,6 +16,8 @@ from pipeline.sources.lerobot.metadata import V2_DATA_PATH, V2_VIDEO_PATH
 from pipeline.sources.lerobot.own_output import OwnOutput, write_own_output
 from pipeline.stats.exact import Stats
 
+_GR00T_STATS = ("mean", "std", "min", "max", "q01", "q99")
+
 
 def video_name(key: str, number: int) -> str:
     chunk = number // FILES_PER_CHUNK
@@ -34,6 +36,11 @@ def write_meta(
     _write_lines(meta / "tasks.jsonl", ({"task_index": n, "task": t} for t, n in tasks.items()))
     _write_lines(meta / "episodes.jsonl", map(_entry, range(len(members)), members))
     info = _info(root, plan, members, len(tasks))
+    stats = {
+        key: {name: own[name] for name in _GR00T_STATS}
+        for key, own in stats.items()
+        if "float" in info["features"][key]["dtype"]  # GR00T rewrites a file that has others.
+    }
     fingerprints = {key: _fingerprint(key, info["features"][key]) for key in stats}
     files = {
         "info.json": info,
