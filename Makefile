@@ -2,9 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 FLOORS_PYTHON ?= python3.11
+TRAINERS_PYTHON ?= python3.11
 LEROBOT_PYTHON ?= .venv-lerobot/bin/python
 
-.PHONY: demo test test-slow lint floors cluster bench
+.PHONY: demo test test-slow lint floors trainers cluster bench
 
 demo: .venv/.runtime
 	$(BIN)/robomill demo demo
@@ -24,6 +25,10 @@ floors: .venv-floors/.installed
 	rm -rf .venv-floors/demo
 	.venv-floors/bin/robomill demo .venv-floors/demo
 	.venv-floors/bin/python -m pytest -n 2 -m 'not slow' tests/sources tests/hub
+
+trainers: .venv/.dev .venv-trainers/.installed
+	ROBOMILL_TRAINERS_PYTHON=$(CURDIR)/.venv-trainers/bin/python \
+		$(BIN)/python -m pytest -n 2 tests/export/test_released_libraries.py
 
 cluster: .venv/.cluster
 
@@ -49,6 +54,13 @@ $(BIN)/python:
 	.venv-floors/bin/python scripts/floors > .venv-floors/floors.txt
 	.venv-floors/bin/python -m pip install --quiet --constraint .venv-floors/floors.txt \
 		--editable '.[dev,cluster]'
+	touch $@
+
+# TensorFlow 2.15 has no wheels for newer Pythons. Only torch brings its own dependencies.
+.venv-trainers/.installed: tests/export/released.txt
+	$(TRAINERS_PYTHON) -m venv --clear .venv-trainers
+	.venv-trainers/bin/python -m pip install --quiet --no-compile --constraint $< torch
+	.venv-trainers/bin/python -m pip install --quiet --no-compile --no-deps --requirement $<
 	touch $@
 
 # LeRobot needs Python 3.12, and FFmpeg's shared libraries for its decoder.
