@@ -62,7 +62,7 @@ _NO_DATA_WORDS = re.compile(
     r"|report|stats|statistics|teaser|logo|screenshot|thumbnail|preview|plots?|figures?)(?![a-z])"
 )
 _UNPACK = "Unpack it first."
-_OWN_SOURCE = "If it holds an episode's rows, give its folder a source of its own."
+_OWN_SOURCE = "Give its folder a source of its own, where a table counts as an episode."
 _REMEDIES = dict.fromkeys((ZIP, TAR, PACKED, PACKED_MCAP), _UNPACK)
 _REMEDIES |= dict.fromkeys((CSV, PARQUET), _OWN_SOURCE)
 

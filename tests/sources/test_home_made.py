@@ -171,3 +171,11 @@ def test_numbered_tables_are_episodes_but_not_beside_other_recordings(tmp_path, 
     assert assert_sound(merge(tmp_path / "in", *FLAGS)) == [1, 2]
     write_aloha(tmp_path / "in/a.hdf5", 3)
     assert len(findings_of(cli, tmp_path / "in", "data-unread")) == 2
+
+
+def test_cameras_that_start_at_different_numbers_are_doubted(tmp_path, cli):
+    write_table(tmp_path / "a.csv", table_of(1))
+    write_pictures(tmp_path / "top", 1)
+    write_pictures(tmp_path / "side", 1, 7)
+    (tmp_path / "side/0.png").unlink()
+    assert "side, top" in findings_of(cli, tmp_path, "metadata-differs", **KEYS)[0]["problem"]

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.findings import Unreadable
+from pipeline.findings import Finding, Unreadable, listed
 from pipeline.sources.folder_marks import PICTURE_ENDINGS, VIDEO_ENDINGS
 from pipeline.sources.folders.clock import rate_of
 from pipeline.sources.footage import Video, read_pictures
@@ -24,7 +24,7 @@ def add_cameras(
     parts: Parts, files: Mapping[str, Path], seconds: NDArray[np.float64] | None
 ) -> tuple[set[str], float | None]:
     """Return the files that belong to cameras, and the videos' rate if it is the rows' too."""
-    used, rates = set(), set()
+    used, rates, starts = set(), set(), {}
     for name, path in files.items():
         if path.suffix.lower() in VIDEO_ENDINGS:
             used.add(name)
@@ -37,8 +37,14 @@ def add_cameras(
         used.update(numbered.values())
         if parts.is_wanted(key := _free(key, parts), as_camera=True):
             _check_numbers(key, sorted(numbered), parts.count)
+            if max(numbered) - min(numbered) == parts.count - 1:
+                starts[min(numbered)] = key
             paths = [files[name] for _, name in sorted(numbered.items())]
             parts.add_camera(key, functools.partial(read_pictures, paths))
+    if len(starts) > 1:
+        problem = f"The pictures of {listed(starts.values())} start at different numbers."
+        remedy = "None needed if each camera counts by itself, and its first picture is row 0's."
+        parts.findings.append(Finding("metadata-differs", problem, remedy))
     return used, rates.pop() if len(rates) == 1 else None
 
 
