@@ -34,7 +34,6 @@ def take_clock(table: Table, parts: Parts) -> NDArray[np.float64] | None:
     stored = _stored_times(table, key)
     if not parts.asked.wants(key) or key == TIMESTAMP:
         del table.columns[key]
-        parts.unread.append(key)
     times = _from_zero(stored)
     # A joined table's own clock must agree, which the check of this one cannot see.
     for other in [name for name in table.columns if "/" in key and _TIME.fullmatch(name)]:
