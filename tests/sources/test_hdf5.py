@@ -44,7 +44,7 @@ def test_aloha_files_are_episodes(tmp_path, merge, cli, jpeg):
     for number in (0, 2, 10):
         formats.write_aloha(tmp_path / f"in/episode_{number}.hdf5", number + 1, jpeg=jpeg)
     done = cli("merge", tmp_path / "in", "-o", tmp_path / "merged")
-    assert (done.code, "`fps`" in done.out) == (2, True)
+    assert (done.code, "--fps" in done.out) == (2, True)
     merged = merge(tmp_path / "in", *FPS, "--set", "exclude_episodes=[2]")
     assert assert_sound(merged) == [1, 11]
     assert rows_of(merged)["observation.qvel"].shape == (18, 2)
