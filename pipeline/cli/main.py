@@ -65,7 +65,7 @@ def run(config: Path | None) -> int:
 @config_option
 @click.option("-p", "--port", type=click.IntRange(1, 65535), default=3000, show_default=True)
 def ui(config: Path | None, port: int) -> int:
-    """Start the Dagster UI, the sensor and the schedule, on loopback."""
+    """Start the Dagster UI, the review page, the sensor and the schedule, on loopback."""
     from pipeline.cli.run import start_ui
 
     return start_ui(config, port)
@@ -187,6 +187,22 @@ def episodes(
         print_csv(rows)
     else:
         print_table(rows, flags["sort"])
+
+
+@cli.command()
+@click.argument("paths", type=EXISTING, nargs=-1, metavar="[PATH]...")
+@config_option
+@click.option("-p", "--port", type=click.IntRange(0, 65535), help="Default: 3001, or a free one.")
+@click.option("--edits", type=NEW, metavar="FILE", help="With paths. Default: edits.yaml.")
+@click.option("--deep", is_flag=True, help="With paths, also decode every picture.")
+@source_options
+def review(paths: tuple[Path, ...], config: Path | None, port: int | None, **flags: Any) -> None:
+    """Watch the episodes of the project, or of some paths, and drop, cut or relabel them."""
+    if paths and config:
+        raise click.UsageError("Give either PATH or -c.")
+    from pipeline.cli.review import serve_review
+
+    serve_review(paths, config, port, as_options(flags))
 
 
 @cli.group(invoke_without_command=True)

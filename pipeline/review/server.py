@@ -1,25 +1,37 @@
-"""The addresses of the review page, and the server that answers them."""
+"""Put the page, its routes and its guard together, and serve them."""
 
-import socket
 from pathlib import Path
 
 import uvicorn
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Route
+from starlette.responses import FileResponse, PlainTextResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
 
+from pipeline.errors import RobomillError
+from pipeline.findings import Unreadable
 from pipeline.review.guard import guarded
-from pipeline.review.output import output_file
-from pipeline.stages.opening import open_project
+from pipeline.review.routes import Api
+from pipeline.review.session import Session
+
+_PAGE = Path(__file__).with_name("page")
 
 
-def serve(settings_file: Path, listener: socket.socket) -> None:
-    workspace = open_project(settings_file).workspace
+def server_for(session: Session) -> uvicorn.Server:
+    routes = [
+        Route("/", lambda _: FileResponse(_PAGE / "index.html")),
+        Mount("/page", StaticFiles(directory=_PAGE)),
+        *Api(session).routes(),
+    ]
+    told = dict.fromkeys((RobomillError, Unreadable, OSError), _in_words)
+    app = guarded(Starlette(routes=routes, exception_handlers=told))
+    return uvicorn.Server(
+        uvicorn.Config(
+            app, lifespan="off", ws="none", log_level="warning", timeout_graceful_shutdown=5
+        )
+    )
 
-    def output(request: Request) -> Response:
-        return output_file(workspace, request.path_params["name"])
 
-    app = guarded(Starlette(routes=[Route("/output/{name:path}", output)]))
-    config = uvicorn.Config(app, lifespan="off", ws="none", log_level="warning")
-    uvicorn.Server(config).run([listener])
+def _in_words(_: Request, error: Exception) -> Response:
+    return PlainTextResponse(str(error).encode(errors="replace"), 409)

@@ -1,0 +1,68 @@
+// The catalog's rows, with the edits that were made since it was loaded laid over them.
+
+import { get } from "./api.js";
+import { figure } from "./dom.js";
+import { edits, isSame } from "./edits.js";
+
+const EDITABLE = ["drop", "task", "frames", "success", "note"];
+
+export const catalog = { about: null, rows: [], byKey: new Map() };
+
+export async function loadCatalog() {
+  const { columns, ...about } = await get("catalog");
+  const names = Object.keys(columns);
+  catalog.about = about;
+  catalog.rows = columns.key.map((_, order) => {
+    const loaded = {};
+    for (const name of names) loaded[name] = columns[name][order];
+    return { ...loaded, loaded, order };
+  });
+  catalog.byKey = new Map(catalog.rows.map((row) => [row.key, row]));
+  layEditsOver();
+}
+
+export function layEditsOver() {
+  for (const row of catalog.rows) {
+    const { loaded } = row;
+    const edit = edits.of(row.id);
+    const then = catalog.about.loaded_edits[row.id];
+    const wasDropped = then?.drop && loaded.status === "excluded";
+    const isCutAnew = edit.frames && !isSame(edit.frames, then?.frames);
+    const length = row.recorded_frames;
+    row.edit = edit;
+    row.status = edit.drop ? "dropped" : wasDropped ? "kept" : loaded.status;
+    row.side = edit.drop ? null : loaded.side;
+    row.task = edit.task ?? loaded.task;
+    row.success = edit.success ?? loaded.success;
+    row.frames = isCutAnew ? Math.min(edit.frames[1], length) - edit.frames[0] : loaded.frames;
+    row.seconds = isCutAnew && row.recorded_fps ? row.frames / row.recorded_fps : loaded.seconds;
+    row.isPending = isPending(row.id);
+  }
+}
+
+/** Whether the output lacks an episode's present edit. A note changes no output. */
+function isPending(id) {
+  const [now, built] = [edits.all[id], catalog.about.built_edits[id]];
+  if (!now && !built) return false;
+  return EDITABLE.some((field) => field !== "note" && !isSame(now?.[field], built?.[field]));
+}
+
+/** With the same decimals all down a column. */
+export function measured(row, name) {
+  const value = row[name];
+  const isPlain = value !== null && catalog.about.fractional.includes(name) && Math.abs(value) < 1e6;
+  return isPlain ? value.toFixed(2) : figure(value);
+}
+
+export const editedFields = (row) => EDITABLE.filter((field) => field in row.edit);
+
+export function placeOf(row) {
+  return row.source === row.recording || catalog.about.single_recordings.includes(row.source)
+    ? row.source
+    : `${row.source}/${row.recording}`;
+}
+
+export const labelOf = (row) => `${placeOf(row)} #${row.episode}`;
+
+export const outcomeOf = (row) =>
+  row.success === null ? null : row.success ? "success" : "failure";

@@ -1,0 +1,84 @@
+// The histogram of one measure. Dragging across it, or typing bounds, keeps that range.
+
+import { drag, element, figure, fill, svg } from "./dom.js";
+
+const MOST_BINS = 32;
+
+export class Spread {
+  constructor(name, parent, changed) {
+    this.name = name;
+    this.bounds = ["from", "to"].map((end) =>
+      element("input", { type: "number", step: "any", ariaLabel: `${name} ${end}`, oninput: changed }),
+    );
+    this.median = element("span.quiet");
+    this.chart = svg("svg", { preserveAspectRatio: "none", role: "img", "aria-label": name });
+    this.chart.onpointerdown = (press) => this.#brush(press, changed);
+    const bounds = element(".bounds", {}, this.bounds[0], "to", this.bounds[1]);
+    this.box = element(".spread", {}, element("h2", {}, name, this.median), this.chart, bounds);
+    parent.append(this.box);
+  }
+
+  get isSet() {
+    return this.bounds.some((bound) => bound.value !== "");
+  }
+
+  clear() {
+    for (const bound of this.bounds) bound.value = "";
+  }
+
+  admits(value) {
+    const [low, high] = this.bounds.map((bound) => bound.valueAsNumber);
+    return value !== null && !(value < low) && !(value > high);
+  }
+
+  /** The axis spans all rows, so that it stays put while the other filters change. */
+  show(allRows, rows) {
+    const all = this.#values(allRows);
+    this.box.hidden = !all.length && !this.isSet;
+    if (!all.length) return;
+    const [least, most] = [all[0], all.at(-1)];
+    this.isWhole = all.every(Number.isInteger);
+    const span = most - least + (this.isWhole ? 1 : 0) || 1;
+    this.step = this.isWhole ? Math.ceil(span / MOST_BINS) : span / MOST_BINS;
+    this.bins = this.isWhole ? Math.ceil(span / this.step) : MOST_BINS;
+    this.least = least;
+    const values = this.#values(rows);
+    const [counts, admitted] = [0, 1].map(() => new Array(this.bins).fill(0));
+    const [low, high] = this.bounds.map((bound) => bound.valueAsNumber);
+    for (const value of values) {
+      const bin = Math.min(this.bins - 1, Math.floor((value - least) / this.step));
+      counts[bin] += 1;
+      if (!(value < low) && !(value > high)) admitted[bin] += 1;
+    }
+    const tallest = Math.max(1, ...counts);
+    // A lone outlier among thousands must still show.
+    const bars = (heights, kind) =>
+      heights.map((count, bin) => {
+        const height = count && Math.max(0.07, count / tallest);
+        return svg("rect", { class: kind, x: bin + 0.06, y: 1 - height, width: 0.88, height });
+      });
+    this.chart.setAttribute("viewBox", `0 0 ${this.bins} 1`);
+    fill(this.chart, bars(counts, "outside"), bars(admitted, "inside"));
+    const median = (values[(values.length - 1) >> 1] + values[values.length >> 1]) / 2;
+    this.median.textContent = values.length ? `median ${figure(median)}` : "";
+    [this.bounds[0].placeholder, this.bounds[1].placeholder] = [figure(least), figure(most)];
+  }
+
+  #values(rows) {
+    return new Float64Array(rows.map((row) => row[this.name]).filter((v) => v !== null)).sort();
+  }
+
+  #brush(press, changed) {
+    let start;
+    drag(press, this.chart, (share) => {
+      const bin = Math.min(this.bins - 1, Math.floor(share * this.bins));
+      start ??= bin;
+      const [first, stop] = [Math.min(start, bin), Math.max(start, bin) + 1];
+      const digits = Math.max(0, 2 - Math.floor(Math.log10(this.step)));
+      const edge = (at) => +(this.least + at * this.step).toFixed(Math.min(digits, 20));
+      this.bounds[0].value = first ? edge(first) : "";
+      this.bounds[1].value = stop < this.bins ? edge(stop) - (this.isWhole ? 1 : 0) : "";
+      changed();
+    });
+  }
+}
