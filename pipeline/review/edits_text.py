@@ -72,8 +72,8 @@ class _Landmark(NamedTuple):
 def _with_comments_of(old: str, new: str) -> str:
     """The library drops a comment with the value before it. Put it back, on a line of its own."""
     before, after = list(_landmarks(old)), list(_landmarks(new))
-    texts = ([mark.text for mark in marks] for marks in (before, after))
-    differences = difflib.SequenceMatcher(None, *texts, autojunk=False).get_opcodes()
+    old_texts, new_texts = ([mark.text for mark in marks] for marks in (before, after))
+    differences = difflib.SequenceMatcher(None, old_texts, new_texts, autojunk=False).get_opcodes()
     for kind, first, stop, place, _ in reversed(differences):
         if kind != "equal":
             lost = "".join(f"{mark.text}\n" for mark in before[first:stop] if mark.is_comment)

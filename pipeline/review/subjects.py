@@ -132,7 +132,7 @@ class SettingsFile:
         workspace = self.output()
         manifest = read_manifest(workspace.manifest)
         return Standing(
-            str(self._path),
+            f"{self._path.parent.name}/{self._path.name}",
             "Run `robomill run`." if project.verdict().passed else "",
             _unbuilt(project, manifest),
             manifest.edits if manifest else {},

@@ -50,7 +50,7 @@ def test_edits_by_key_and_mouse_reach_the_next_run(page, serve, tmp_path):
     expect(page.locator("#built")).to_contain_text("Nothing is built yet")
 
     press(page, "d", "ArrowDown", "Enter")
-    expect(page.locator("#clock")).to_contain_text("frame 0 of 0–29")  # noqa: RUF001
+    expect(page.locator("#clock")).to_contain_text("frame 0 / 29")
     press(page, *["ArrowRight"] * 3, "i")
     handle, bar = (
         page.locator(".handle.stop").bounding_box(),

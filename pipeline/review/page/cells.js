@@ -10,6 +10,7 @@ const link = (row) =>
   element("a.clipped", { href: linkTo(row), title: labelOf(row), tabIndex: -1 }, labelOf(row));
 const task = (row) => element("span.task", { title: row.task ?? "" }, row.task);
 const note = (row) => row.edit.note && element("span.clipped.note", {}, row.edit.note);
+const side = (row) => element("span.clipped", { title: row.side ?? "" }, row.side);
 const cutTag = (row) => row.edit.frames && element("span.tag", {}, "cut");
 
 function codes(row) {
@@ -32,8 +33,8 @@ export function columns() {
       element("code.quiet", {}, row.id),
     ], ".stacked"),
     column("task", "minmax(130px, 3fr)", (row) => row.task, (r) => [task(r), note(r)], ".stacked"),
-    column("status", "108px", (row) => row.status, (row) => [...statusTags(row), cutTag(row)]),
-    has("side") && column("side", "64px", (row) => row.side, (row) => row.side),
+    column("status", "100px", (row) => row.status, (row) => [...statusTags(row), cutTag(row)]),
+    has("side") && column("side", "72px", (row) => row.side, side),
     has("success") && column("success", "80px", outcomeOf, outcomeTag),
     hasFindings && column("findings", "minmax(140px, 2fr)", (row) => row.codes.length, codes),
     ...catalog.about.measures.filter(has).map(measure),
@@ -63,7 +64,7 @@ export function card(row, isChosen, sortedBy) {
   const isMeasure = catalog.about.measures.includes(sortedBy);
   const measure = isMeasure ? sortedBy : row.seconds === null ? "frames" : "seconds";
   const amount = element("span.quiet", {}, `${measured(row, measure)} ${measure}`);
-  const side = row.side && row.side !== "train" && element("span.tag", {}, row.side);
+  const group = row.side && row.side !== "train" && element("span.tag", {}, row.side);
   return element(
     ".card",
     {},
@@ -74,7 +75,7 @@ export function card(row, isChosen, sortedBy) {
       thumbnail(row),
       element(".heading", {}, link(row), amount),
       task(row),
-      element(".tags", {}, statusTags(row), side, cutTag(row), outcomeTag(row), codes(row)),
+      element(".tags", {}, statusTags(row), group, cutTag(row), outcomeTag(row), codes(row)),
     ),
   );
 }

@@ -70,7 +70,7 @@ function drawAround(player, { recorded: { frames, fps, series }, findings }, num
     const time = fps ? `${(frame / fps).toFixed(2)} s` : "rate unknown";
     moveCursors(frame, frames);
     $("#timeline").ariaValueNow = frame;
-    $("#clock").textContent = `frame ${frame} of 0–${frames - 1} · ${time}`;
+    $("#clock").textContent = `frame ${frame} / ${frames - 1} · ${time}`;
     showValues(frame);
   });
   $("#episode").style.setProperty("--frames", frames);

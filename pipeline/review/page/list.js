@@ -63,6 +63,7 @@ function fromTheTop() {
 function sortBy(name, sign) {
   Object.assign(order, { name, sign });
   fromTheTop();
+  $("#head [aria-sort]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
 }
 
 function drawHead() {
