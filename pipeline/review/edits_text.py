@@ -3,6 +3,7 @@
 import difflib
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -36,7 +37,7 @@ def changed_text(text: str, changes: Changes) -> str:
     new = io.StringIO()
     if entries:
         round_trip.dump(entries, new)
-    return _with_comments_of(text, new.getvalue()) if "#" in text else new.getvalue()
+    return _with_comments_of(text, new.getvalue())
 
 
 def _change_entry(entries: CommentedMap, key: Any, fields: Mapping[str, Any]) -> None:
@@ -71,6 +72,8 @@ class _Landmark(NamedTuple):
 
 def _with_comments_of(old: str, new: str) -> str:
     """The library drops a comment with the value before it. Put it back, on a line of its own."""
+    if Counter(_COMMENT.findall(old)) <= Counter(_COMMENT.findall(new)):
+        return new
     before, after = list(_landmarks(old)), list(_landmarks(new))
     old_texts, new_texts = ([mark.text for mark in marks] for marks in (before, after))
     differences = difflib.SequenceMatcher(None, old_texts, new_texts, autojunk=False).get_opcodes()
