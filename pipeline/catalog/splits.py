@@ -72,7 +72,9 @@ def split_episodes(
     train = [number for number, take in enumerate(takes) if take not in owners]
     if not train:
         if len(set(takes)) < len(takes):
-            notes.append(f"Copies and overlaps join them into {len(set(takes))}.")
+            notes.append(
+                f"Copies and overlaps join them into {len(set(takes))}; see `link_overlaps`."
+            )
         raise SettingsError(
             f"valid_datasets: none of the {len(episodes)} episodes of {embodiment} is left for "
             f"training. Narrow the rules, or add recordings. {' '.join(notes)}".strip()

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow.parquet as pq
 
 from pipeline.errors import RobomillError
+from pipeline.settings import Settings
 from pipeline.sources.episode import ACTION, STATE
 from pipeline.stages.finish import NOT_OF_A_VERSION
 from pipeline.stages.train import Splits
@@ -92,7 +93,9 @@ def _merged(version: Workspace) -> Iterator[tuple[str, _Kept]]:
 
 
 def _settings(version: Workspace) -> dict[str, Any]:
-    settings = _manifest(version).settings
+    """A setting that an older release lacked counts as having its default."""
+    settings = Settings.model_construct(sources={}).model_dump(mode="json")
+    settings |= _manifest(version).settings
     return {key: value for key, value in settings.items() if key not in NOT_OF_A_VERSION}
 
 
