@@ -102,8 +102,6 @@ def read_index(path: Path) -> VideoIndex:
         return _read_index(path, (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
     except FileNotFoundError:
         raise Unreadable("video-missing", "The video does not exist.", COPY_AGAIN) from None
-    except av.error.MemoryError:
-        raise MemoryError(f"FFmpeg has no memory for {path}, or that file is damaged") from None
     except (OSError, struct.error, KeyError, ValueError, IndexError, av.FFmpegError) as error:
         raise_machine_fault(error)
         problem = f"The video's index cannot be read ({type(error).__name__}: {error})."
