@@ -1,6 +1,6 @@
 """Evidence of a state that does what no body can: jump, or hold still to the last digit."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,7 @@ _ALONE = 4  # How many times a jump exceeds the steps around it.
 _FROZEN_SECONDS = 0.4
 
 
-@dataclass(frozen=True)
-class Jumps:
+class Jumps(NamedTuple):
     """Per dimension: its largest lone step, and what the dimension is like without it."""
 
     size: Floats  # Zero where there is none.
@@ -60,7 +59,7 @@ def find_freeze(
     state: Motion, action: Motion, lag: int, fps: float | None
 ) -> tuple[int, int] | None:
     """Return the longest run of equal states during which the action went on."""
-    changes = state.sizes.max(axis=0) > 0
+    changes = state.sizes.sum(axis=0) > 0
     least = frames_in(_FROZEN_SECONDS, fps, least=5)
     if len(changes) - np.count_nonzero(changes) < least:
         return None

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +16,7 @@ _FULL_TURNS = (2 * math.pi, 360.0, 4096.0)  # Radians, degrees, and a 12-bit enc
 _LARGEST_VALUE = 1e18  # Its square still fits a float32.
 
 
-@dataclass(frozen=True)
-class Motion:
+class Motion(NamedTuple):
     """Arrays have one row, or one value, per dimension."""
 
     values: Floats
@@ -35,7 +33,7 @@ class Motion:
     weights: Floats
 
     def part(self, dimensions: slice) -> "Motion":
-        return Motion(*[figure[dimensions] for figure in vars(self).values()])
+        return Motion._make([figure[dimensions] for figure in self])
 
     def speed(self) -> Floats:
         return self.weights @ self.sizes
@@ -53,8 +51,8 @@ def motion_of(*columns: NDArray[Any]) -> Motion:
         values = np.nan_to_num(values).clip(-_LARGEST_VALUE, _LARGEST_VALUE)
     motion = _described(values)
     # A wrap or a flip crosses most of a dimension's span, and a distance of 1 at the least.
-    leaps = motion.largest > 0.45 * np.maximum(motion.span, 2)
-    if leaps.any() and _make_continuous(motion, np.flatnonzero(leaps).tolist()):
+    leaps = (motion.largest > 0.45 * np.maximum(motion.span, 2)).nonzero()[0].tolist()
+    if _make_continuous(motion, leaps):
         return _described(values)
     return motion
 
@@ -65,7 +63,7 @@ def _described(values: Floats) -> Motion:
     low, high, largest, path = values.min(1), values.max(1), sizes.max(1), sizes.sum(1)
     span = high - low
     switches = largest > 0.9 * span
-    if switches.any():
+    if np.count_nonzero(switches):
         switches &= np.vecdot(steps, steps) > 0.95 * largest * path
     weights = span / (path * path + TINY) * ~switches
     return Motion(values, steps, sizes, low, high, span, largest, path, switches, weights)

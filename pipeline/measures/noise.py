@@ -1,6 +1,6 @@
 """Evidence of noise: an action that turns back from one frame to the next, again and again."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,7 @@ _WILD = 0.08  # Of a dimension's span.
 _FORGETFUL = 0.25  # The correlation of one frame with the next.
 
 
-@dataclass(frozen=True)
-class Jitter:
+class Jitter(NamedTuple):
     """Per dimension: the size of the zigzag where it is worst, and the frames that have it."""
 
     size: Floats
@@ -26,14 +25,14 @@ class Jitter:
 def find_jitter(action: Motion) -> Jitter:
     width, count = action.values.shape
     turns = action.steps[:, 1:] * action.steps[:, :-1]
-    blocks = turns.shape[1] // BLOCK
-    if blocks:
-        if turns.shape[1] % BLOCK:  # The last block overlaps the one before it.
-            turns = np.concatenate([turns[:, : blocks * BLOCK], turns[:, -BLOCK:]], axis=1)
-        turns = turns.reshape(width, -1, BLOCK)
-        turns.sort()
-    if not blocks or turns[:, :, _LEAST_TURNS - 1].min() >= 0:
+    # Most actions are settled by how close together their turns lie.
+    backs = (turns < 0).ravel().nonzero()[0]
+    stretches = backs[_LEAST_TURNS - 1 :] - backs[: 1 - _LEAST_TURNS]
+    if count < LEAST_FRAMES or not np.count_nonzero(stretches < BLOCK):
         return Jitter(*np.zeros((3, width)))
+    if rest := turns.shape[1] % BLOCK:  # The last block overlaps the one before it.
+        turns = np.concatenate([turns[:, :-rest], turns[:, -BLOCK:]], axis=1)
+    turns = np.sort(turns.reshape(width, -1, BLOCK))
     sizes = np.sqrt(np.maximum(-turns[:, :, _LEAST_TURNS - 1], 0))
     worst = sizes.max(axis=1)
     strong = sizes >= 0.25 * worst[:, None]
@@ -44,7 +43,7 @@ def find_jitter(action: Motion) -> Jitter:
 
 def is_all_noise(action: Motion, state: Motion | None, jitter: Jitter, is_target: bool) -> bool:
     """Tell from the episode alone, so that a source with nothing but noise does not pass."""
-    if not (jitter.size > _WILD * action.span).any():
+    if not np.count_nonzero(jitter.size > _WILD * action.span):
         return False
     # A resting arm trembles by a tick, which is its whole span.
     moving = ~action.switches & (action.span > 0.02 * action.span[~action.switches].max(initial=0))

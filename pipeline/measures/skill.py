@@ -12,13 +12,14 @@ _LEAST_PEERS = 4
 
 def idle_share(motion: Motion, fps: float | None) -> float:
     speed = motion.speed()
-    if not speed.any():
+    so_far = speed.cumsum()
+    if not so_far[-1]:
         return float(1 - motion.sizes.any(axis=0).mean())
     # A slow sensor repeats values between its readings, which is no pause.
-    window = min(frames_in(0.15, fps), len(speed))
-    travel = np.convolve(speed, np.ones(window), "same")
-    idle = np.count_nonzero(travel < _IDLE_SPEED * window * speed.sum() / len(speed))
-    return int(idle) / len(speed)
+    window = min(frames_in(0.15, fps), len(speed) - 1)
+    travel = so_far[window:] - so_far[: len(speed) - window]
+    slow = _IDLE_SPEED * window * float(so_far[-1]) / len(speed)
+    return int(np.count_nonzero(travel < slow)) / len(travel)
 
 
 def smoothness(motion: Motion) -> float | None:

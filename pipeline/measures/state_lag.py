@@ -72,7 +72,8 @@ def _correlations(leading: Floats, trailing: Floats, reach: int) -> Floats:
     width, count = leading.shape
     padded = np.zeros((count + 2 * reach, width))
     padded[reach:-reach] = trailing.T
-    shifted = np.lib.stride_tricks.sliding_window_view(padded.ravel(), count * width)[::width]
+    # Each row is `trailing` again, from one frame later.
+    shifted = np.ndarray((2 * reach + 1, count * width), float, padded, strides=padded.strides)
     products = np.vecdot(shifted, leading.T.ravel())
     energies = _shared_energy(leading, reach) * _shared_energy(trailing, reach)[::-1]
     return np.asarray(products / np.sqrt(energies + TINY))
