@@ -53,21 +53,17 @@ def jump_faults(cohort: Cohort) -> Iterator[Placed]:
     state = cohort.state
     spans = np.median(state.span, axis=0)
     steps = np.quantile(state.step, 0.75, axis=0)
-    # Beyond doubt without any other episode, and so also where all of them have it.
-    far = np.maximum(_UNLIKE_OWN_STEPS * np.maximum(state.step, steps), spans)
-    is_jump = state.jump > np.maximum(far, np.median(spans))
-    is_jump &= (state.jump_returns > 0) | (
-        state.span > 0.02 * state.jump
-    )  # Else it may be a gripper.
+    returns = state.jump_returns > 0
     if len(state.jump) >= _LEAST_PEERS:
         # A dimension that snaps to another level in most episodes does so by nature.
-        snaps = np.maximum(state.step, state.jump * (1 - state.jump_returns))
-        usual = np.maximum(steps, np.quantile(snaps, 0.5, axis=0, method="lower"))
+        snaps = np.quantile(np.maximum(state.step, state.jump * ~returns), 0.5, 0, method="lower")
+        unlike = np.where(returns, _UNLIKE_SPIKE * steps, _UNLIKE * np.maximum(steps, snaps))
         least = _LEAST_JUMP * np.maximum(spans, 0.5 * np.median(spans))
-        is_jump = state.jump > np.maximum(_UNLIKE * usual, least)
-        is_jump |= (state.jump > np.maximum(_UNLIKE_SPIKE * steps, least)) & (
-            state.jump_returns > 0
-        )
+        is_jump = state.jump > np.maximum(unlike, least)
+    else:
+        least = np.maximum(spans, np.median(spans))
+        is_jump = state.jump > np.maximum(_UNLIKE_OWN_STEPS * np.maximum(state.step, steps), least)
+        is_jump &= returns | (state.span > 0.02 * state.jump)  # Else it may be a gripper.
     for member in np.flatnonzero(is_jump.any(axis=1)).tolist():
         frozen = cohort.signals[member].frozen
         # A state that thaws catches up in one step, which is no fault of its own.
