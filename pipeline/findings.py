@@ -76,6 +76,7 @@ KINDS = {
     "picture-black-throughout": Kind(INTEGRITY, "warning"),
     "episode-overlap": Kind(INTEGRITY, "warning"),
     "excluded-by-position": Kind(INTEGRITY, "warning"),
+    "setting-unused": Kind(INTEGRITY, "warning"),
     "edit-unused": Kind(INTEGRITY, "warning"),
     "episode-failed": Kind(INTEGRITY, "warning"),
     "state-missing": Kind(INTEGRITY, "warning"),

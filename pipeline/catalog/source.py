@@ -225,9 +225,10 @@ def _condensed(source: IngestedSource) -> list[Finding]:
     for finding in source.findings:
         kind = (finding.code, finding.problem)
         everywhere = finding.code in _SAID_ONCE_FOR_ALL and counts[kind] == len(source.episodes)
+        is_about_settings = finding.kind.cause == "settings" or finding.code == "setting-unused"
         if everywhere and finding.code == "key-missing" and finding.problem.startswith("`"):
             condensed.setdefault(kind, replace(finding, code="setting-wrong", episode=None))
-        elif (everywhere and not finding.is_error) or finding.kind.cause == "settings":
+        elif (everywhere and not finding.is_error) or is_about_settings:
             condensed.setdefault(kind, replace(finding, episode=None))
         else:
             condensed[finding] = finding

@@ -20,6 +20,7 @@ from pipeline.ingest.runs import run_marks
 from pipeline.ingest.shard import INFO_FILE, Part, Shard
 from pipeline.ingest.spreads import Spreads
 from pipeline.parallel import stop_if_given_up
+from pipeline.sources.asked import unused_settings
 from pipeline.sources.columns import distinct_texts, to_matrix, to_numpy
 from pipeline.sources.episode import ACTION, TASK, Episode, Packets
 from pipeline.sources.faults import as_findings, reading
@@ -41,7 +42,7 @@ def inspect_recording(shard: Shard) -> None:
     info = RecordingInfo()
     if not findings:
         with as_findings(findings), shard.open() as recording, reading():
-            findings += recording.inspect()
+            findings += [*recording.inspect(), *unused_settings(recording)]
             info = RecordingInfo(
                 recording.format,
                 recording.robot_type,

@@ -11,7 +11,6 @@ import numpy as np
 from pipeline.findings import Unreadable
 from pipeline.ingest.user_episode import EpisodeArrays, Problem
 from pipeline.settings import Source
-from pipeline.sources.asked import refuse_idle_settings
 from pipeline.sources.episode import ACTION, STATE, Episode, Recording
 from pipeline.sources.parts import Parts
 from pipeline.sources.pictures import is_picture
@@ -28,7 +27,6 @@ class UserRecording(Recording):
 
     def __init__(self, path: Path, source: Source, function: UserFunction) -> None:
         super().__init__(path, source)
-        refuse_idle_settings(source)
         self.format, self._function = function.label, function
         self._episodes, self._position = self._start(), 0
 

@@ -1,9 +1,9 @@
 """What a source's settings ask of a format's keys, and which settings a format cannot follow."""
 
-from collections.abc import Collection
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pipeline.findings import Unreadable
+from pipeline.findings import Finding
 from pipeline.settings import Source
 from pipeline.sources.episode import Recording
 from pipeline.sources.selection import is_dropped
@@ -18,18 +18,18 @@ _ONLY_FOR = {
 }
 
 
-def refuse_idle_settings(source: Source, followed: Collection[str] = ()) -> None:
-    """A setting that would change nothing must not look as if it had."""
+def unused_settings(recording: Recording) -> Iterator[Finding]:
+    """A setting that changes nothing must not look as if it had."""
+    source = recording.source
     for setting, formats in _ONLY_FOR.items():
         # Every other reader does keep the last step.
         is_met = getattr(source, setting) in (Source.model_fields[setting].default, "keep")
-        if setting not in followed and not is_met:
-            problem = f"`{setting}` is for {formats}, and this recording is none."
-            remedy = f"Remove `{setting}`, or give this recording a source of its own."
-            raise Unreadable("setting-wrong", problem, remedy)
+        if setting not in recording.own_settings and not is_met:
+            problem = f"`{setting}` has no effect on {recording.format}: it is for {formats}."
+            yield Finding("setting-unused", problem, "Remove it, unless other recordings need it.")
     if source.task is not None and source.task_key:
         problem = "`task` replaces the text that `task_key` names."
-        raise Unreadable("setting-wrong", problem, "Remove one of the two.")
+        yield Finding("setting-unused", problem, "Remove one of the two.")
 
 
 @dataclass(frozen=True)

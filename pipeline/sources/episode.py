@@ -101,6 +101,7 @@ class Recording(ABC):
     legend: Legend | None = None  # Only in an export of robomill's.
     # True where reaching an episode costs as much as reading all before it.
     reads_in_order = False
+    own_settings: Sequence[str] = ()  # Those it follows, of the ones that most formats do not.
 
     def __init__(self, path: Path, source: Source) -> None:
         self.path = path

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import robomill
 from pipeline.errors import SettingsError
 from pipeline.findings import KINDS
 from pipeline.settings import load_settings, schema
@@ -109,3 +110,11 @@ def test_the_docs_have_every_setting_and_every_code():
         r"^\| `([a-z-]+)` \| (error|warning)", (DOCS / "checks.md").read_text(), re.MULTILINE
     )
     assert dict(rows) == {code: kind.severity for code, kind in KINDS.items()}
+
+
+def test_a_setting_that_a_format_has_no_use_for_is_one_warning(tmp_path):
+    for take in (1, 2):
+        write_lerobot(tmp_path / f"in/{take}", [5], take, cameras=())
+    report = robomill.check(tmp_path / "in", clock="message", splits="train")
+    unused = [f.problem.split()[0] for f in report.findings if f.code == "setting-unused"]
+    assert (report.passed, unused) == (True, ["`splits`", "`clock`"])

@@ -284,7 +284,8 @@ def test_no_setting_is_accepted_and_ignored(tmp_path, cli, settings):
     path = formats.write_aloha(tmp_path / "a.hdf5", 1)
     with h5py.File(path, "r+") as file:
         file["compress_len"], file["force"] = np.ones((1, 9)), np.ones((40, 6))
-    assert findings_of(cli, path, "setting-wrong", **settings)
+    is_idle = bool(settings.keys() & {"splits", "last_step", "clock", "max_staleness", "task"})
+    assert findings_of(cli, path, "setting-unused" if is_idle else "setting-wrong", **settings)
 
 
 def test_freely_named_demos_are_numbered_by_place(tmp_path):

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from pipeline.findings import Undecided, Unreadable, listed
 from pipeline.settings import Source
-from pipeline.sources.asked import refuse_idle_settings
 from pipeline.sources.episode import FRAME_INDEX, TIMESTAMP, Episode, Recording
 from pipeline.sources.files import natural_order
 from pipeline.sources.folder_marks import is_table, tables_of
@@ -41,7 +40,7 @@ class HomeMadeEpisode(Recording):
 
     def __init__(self, path: Path, source: Source) -> None:
         super().__init__(path, source)
-        refuse_idle_settings(source, followed=("table", "time_key"))
+        self.own_settings = ("table", "time_key")
         self._given = source
         self.number_by_name(path.name if path.is_dir() else path.stem)
 

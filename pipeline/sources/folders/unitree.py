@@ -7,7 +7,6 @@ from typing import Any
 
 from pipeline.findings import Unreadable
 from pipeline.settings import Source
-from pipeline.sources.asked import refuse_idle_settings
 from pipeline.sources.columns import to_column
 from pipeline.sources.episode import FRAME_INDEX, Episode, Recording
 from pipeline.sources.files import inside
@@ -28,7 +27,6 @@ class UnitreeEpisode(Recording):
 
     def __init__(self, path: Path, source: Source) -> None:
         super().__init__(path, source)
-        refuse_idle_settings(source)
         self.number_by_name(path.name)
 
     def camera_name(self, key: str) -> str:

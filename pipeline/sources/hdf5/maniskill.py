@@ -9,7 +9,6 @@ import h5py
 
 from pipeline.findings import Finding, listed
 from pipeline.settings import Source
-from pipeline.sources.asked import refuse_idle_settings
 from pipeline.sources.companions import maniskill_index
 from pipeline.sources.episode import Episode, Recording
 from pipeline.sources.hdf5.datasets import (
@@ -40,7 +39,6 @@ class ManiSkillRecording(Recording):
 
     def __init__(self, path: Path, source: Source, file: h5py.File) -> None:
         super().__init__(path, source)
-        refuse_idle_settings(source)
         self._file = file
         names = [name for name, _ in members(file, source.follow_links)]
         self.numbers = sorted(int(m[1]) for m in map(_TRAJECTORY.fullmatch, names) if m)

@@ -10,7 +10,6 @@ import h5py
 
 from pipeline.findings import Finding, Unreadable, listed
 from pipeline.settings.schema import Orientation, Source
-from pipeline.sources.asked import refuse_idle_settings
 from pipeline.sources.columns import to_column
 from pipeline.sources.episode import STATE, Episode, Recording
 from pipeline.sources.hdf5 import recorders
@@ -62,7 +61,7 @@ class RobomimicRecording(Recording):
         self.masks = self._take_masks()
         self._members = {name: set(demos) for name, demos in self.masks.items()}
         self._all_demos = set(groups)
-        refuse_idle_settings(source, followed=["splits"] if self.masks else [])
+        self.own_settings = ["splits"] if self.masks else []
         self._number(groups)
         self.metadata = self._json_attribute("env_args") or self._json_attribute("env_info")
         problem_info = self._json_attribute("problem_info")

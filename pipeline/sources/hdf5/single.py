@@ -9,7 +9,6 @@ import h5py
 import numpy as np
 
 from pipeline.settings import Source
-from pipeline.sources.asked import refuse_idle_settings
 from pipeline.sources.episode import Episode, Recording
 from pipeline.sources.hdf5.datasets import (
     add_attributes,
@@ -30,7 +29,6 @@ _STATE, _ACTION, _CAMERAS = "observations/qpos", "action", "observations/images/
 class EpisodeFile(Recording):
     def __init__(self, path: Path, source: Source, file: h5py.File) -> None:
         super().__init__(path, source)
-        refuse_idle_settings(source)
         self.file = file
         self.number_by_name(path.stem)
 

@@ -299,8 +299,7 @@ class LeRobotRecording(Recording):
         if key is None or key == "task_index" or (key == TASK and key not in columns):
             return None
         if self.source.task is not None:
-            problem = "`task` replaces every task, so `task_key` would do nothing."
-            raise Unreadable("setting-wrong", problem, "Remove one of the two.")
+            return None
         if key in pointers:
             return as_texts(columns[key], pointers[key])
         texts = [name for name, column in columns.items() if column.type == pa.string()]

@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline.findings import Unreadable, listed
 from pipeline.settings.schema import ChannelOrder, Source
-from pipeline.sources.asked import Asked, refuse_idle_settings
+from pipeline.sources.asked import Asked
 from pipeline.sources.columns import to_column
 from pipeline.sources.episode import TIMESTAMP, Episode, Recording
 from pipeline.sources.logs import topics
@@ -51,7 +51,7 @@ class _Heard:
 class LogRecording(Recording):
     def __init__(self, path: Path, source: Source) -> None:
         super().__init__(path, source)
-        refuse_idle_settings(source, followed=("clock", "max_staleness"))
+        self.own_settings = ("clock", "max_staleness")
         self._bag = open_bag(path)
         self._log = Log(self._bag)
         self.format = self._log.format

@@ -11,7 +11,6 @@ import numpy as np
 
 from pipeline.findings import Finding, Unreadable, listed
 from pipeline.settings import Source
-from pipeline.sources.asked import refuse_idle_settings
 from pipeline.sources.episode import Episode, Recording
 from pipeline.sources.files import inside, visible
 from pipeline.sources.legend import LEGEND_FILE, read_legend
@@ -70,7 +69,7 @@ class RldsRecording(Recording):
 
     def __init__(self, path: Path, source: Source) -> None:
         super().__init__(path, source)
-        refuse_idle_settings(source, followed=("splits", "last_step"))
+        self.own_settings = ("splits", "last_step")
         self._leaves = {leaf.key: leaf for leaf in leaves_of(_read_json(path / "features.json"))}
         self._tensors = {
             key

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from pipeline.findings import Unreadable, listed
 from pipeline.settings import Source
-from pipeline.sources.asked import refuse_idle_settings
 from pipeline.sources.episode import Recording
 from pipeline.sources.zarr.egoverse import EgoVerseEpisode
 from pipeline.sources.zarr.replay import ENDS, ReplayBuffer
@@ -12,7 +11,6 @@ from pipeline.sources.zarr.store import Store
 
 
 def open_recording(path: Path, source: Source) -> Recording:
-    refuse_idle_settings(source)
     store = Store(path)
     try:
         if ENDS in store.described:
