@@ -24,7 +24,7 @@ lint: .venv/.dev
 floors: .venv-floors/.installed
 	rm -rf .venv-floors/demo
 	.venv-floors/bin/robomill demo .venv-floors/demo
-	.venv-floors/bin/python -m pytest -n 2 -m 'not slow' tests/sources tests/hub
+	.venv-floors/bin/python -m pytest -n 2 -m 'not slow' tests/sources tests/hub tests/remote
 
 trainers: .venv/.dev .venv-trainers/.installed
 	ROBOMILL_TRAINERS_PYTHON=$(CURDIR)/.venv-trainers/bin/python \

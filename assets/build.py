@@ -8,6 +8,7 @@ from assets import cluster
 from assets.automation import change_sensor, cron_schedule
 from assets.exports import export_asset
 from assets.merged import merged_asset, publish_asset
+from assets.mirror import mirror_asset
 from assets.mixtures import mixture_asset
 from assets.resources import LOCK, PROJECT, OutputLock, ProjectResource, graph_key
 from assets.training import (
@@ -42,6 +43,7 @@ def _assets(settings: Settings, path: Path) -> list[dg.AssetsDefinition]:
     outputs += [mixture_asset(settings, name) for name in settings.mixtures]
     upstream = {dep for asset in outputs for deps in asset.asset_deps.values() for dep in deps}
     ends = [key for asset in outputs for key in sorted(asset.keys) if key not in upstream]
+    assets += [mirror_asset()] if settings.mirror else []
     return [*assets, *outputs, manifest_asset(ends), *map(publish_asset, settings.publish)]
 
 

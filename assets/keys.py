@@ -8,6 +8,7 @@ CATALOG = dg.AssetKey("catalog")
 REPORT = dg.AssetKey("validation_report")
 SPLITS = dg.AssetKey("splits")
 MANIFEST = dg.AssetKey("manifest")
+MIRROR = dg.AssetKey("mirror")
 
 
 def source(name: str) -> dg.AssetKey:

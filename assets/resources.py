@@ -28,6 +28,7 @@ def graph_key(settings: Settings) -> str:
         [settings.videos.enabled, bool(settings.frame_cache), list(settings.publish)],
         [settings.schedule, settings.sensor.interval_seconds, settings.cluster],
         settings.checks,
+        bool(settings.mirror),
     )
 
 

@@ -48,6 +48,10 @@ class SourceChanged(RobomillError):
     """A source changed while it was read, or is not what a manifest was built from."""
 
 
+class StoreError(RobomillError):
+    """Object storage failed or refused. That says nothing of the data, and is not remembered."""
+
+
 def raise_machine_fault(error: BaseException | None) -> None:
     """Call before blaming the data: a failing disk or lack of memory must fail the step."""
     while error is not None:

@@ -57,10 +57,14 @@ def stop_if_given_up() -> None:
         raise CancelledError
 
 
-def in_threads(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
+def in_threads(
+    work: Callable[[Item], Result], items: Sequence[Item], label: str, workers: int | None = None
+) -> list[Result]:
     """For work that releases the interpreter lock: copying, encoding, decoding, compressing."""
     given_up = threading.Event()
-    pool = ThreadPoolExecutor(worker_count(), initializer=_given_up.set, initargs=(given_up,))
+    pool = ThreadPoolExecutor(
+        workers or worker_count(), initializer=_given_up.set, initargs=(given_up,)
+    )
     try:
         return _collect(pool.map(work, items), label, len(items))
     finally:

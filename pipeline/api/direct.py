@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pipeline.api.failures import CheckFailed, raise_if_failed
-from pipeline.api.options import Options, PathLike, as_paths, settings_for
+from pipeline.api.options import Options, PathLike, as_paths, local_output, settings_for
 from pipeline.errors import RobomillError
 from pipeline.report.document import Report, report_of
 from pipeline.report.occasion import Occasion, Repairs
@@ -49,7 +49,7 @@ def check(path: PathLike, **options: Any) -> Report:
 
 def merge(paths: PathLike | Iterable[PathLike], output: PathLike, **options: Any) -> Merged:
     """Check recordings and merge them into one LeRobot v3.0 dataset, or raise CheckFailed."""
-    target = Path(output).resolve()
+    target = local_output(output)
     with noting_a_refusal(target):
         return merge_checked(as_paths(paths), target, options)
 

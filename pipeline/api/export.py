@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.api.direct import noting_a_refusal, write_checked
-from pipeline.api.options import PathLike, as_paths
+from pipeline.api.options import PathLike, as_paths, local_output
 from pipeline.errors import SettingsError
 from pipeline.report.document import Report
 from pipeline.settings.exports import Export
@@ -35,7 +35,7 @@ def export(
 
     An option is one of `merge` or of an export, or `valid`: one rule, such as {"fraction": 0.1}.
     """
-    target, embodiment = Path(output).resolve(), options.get("embodiment") or "default"
+    target, embodiment = local_output(output), options.get("embodiment") or "default"
     if "exports" in options or {"valid", "valid_datasets"} <= options.keys():
         raise SettingsError("Name the format with `to`, and give `valid` or `valid_datasets`.")
     own = {key: options.pop(key) for key in _OF_THE_EXPORT & options.keys()}

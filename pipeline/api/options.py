@@ -11,7 +11,9 @@ from typing import Any
 from pipeline.catalog.remedies import in_flags
 from pipeline.errors import SettingsError
 from pipeline.findings import listed
+from pipeline.remote.address import is_address
 from pipeline.settings import Settings, Source, parse_settings
+from pipeline.settings.places import NOT_LOCAL
 
 PathLike = str | os.PathLike[str]
 Options = Mapping[str, Any]
@@ -32,6 +34,12 @@ def as_paths(paths: PathLike | Iterable[PathLike]) -> list[Path]:
         if not path.exists():
             raise SettingsError(f"Nothing is at {path}.")
     return found
+
+
+def local_output(output: PathLike) -> Path:
+    if is_address(output):
+        raise SettingsError(f"output: {NOT_LOCAL}.")
+    return Path(output).resolve()
 
 
 def source_names(paths: Sequence[Path]) -> dict[str, Path]:

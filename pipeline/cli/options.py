@@ -8,10 +8,27 @@ from typing import Any, TypeVar
 
 import click
 
+from pipeline.remote.address import is_address
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-EXISTING = click.Path(exists=True, path_type=Path)
-NEW = click.Path(path_type=Path)
+
+class _Local(click.Path):
+    """An address would otherwise be taken for a folder named `s3:`."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if is_address(value):
+            self.fail(
+                "this takes a local path. In a settings file, a source's `path` and `mirror` take "
+                "addresses in object storage.",
+                param,
+                ctx,
+            )
+        return super().convert(value, param, ctx)
+
+
+EXISTING = _Local(exists=True, path_type=Path)
+NEW = _Local(path_type=Path)
 _EXCLUDE = "exclude_episodes"
 
 config_option = click.option(

@@ -62,6 +62,9 @@ def _summary(key: str, metadata: dict[str, Any]) -> list[str]:
             f"{key}: {counted(metadata['episodes'], 'episode')}, {metadata['megabytes']:,} MB"
         )
         lines += [f"{key}: {note}" for note in metadata["notes"]]
+    elif kind == "mirror":
+        sent = f"{counted(metadata['uploaded_files'], 'file')} uploaded"
+        lines.append(f"mirror: {metadata['address']}, {sent}, {metadata['copied_files']:,} copied")
     elif kind == "publish":
         lines.append(f"{key}: {metadata['repo']} at {metadata['commit']}")
     return [f"  {line}" for line in lines]

@@ -10,6 +10,7 @@ import yaml
 from pydantic import ValidationError
 
 from pipeline.errors import SettingsError
+from pipeline.remote.address import is_address
 from pipeline.settings.schema import Settings
 from pipeline.user_code import anchored
 
@@ -101,8 +102,8 @@ def parse_settings(given: dict[str, Any], base: Path, label: str = "settings") -
 
 def _anchor(path: str | None, base: Path) -> str | None:
     """Return an absolute glob pattern, in which only what the user meant as a glob is one."""
-    if path is None:
-        return None
+    if path is None or is_address(path):
+        return path
     path = os.path.expanduser(path)
     if (base / path).exists():
         return glob.escape(os.path.abspath(base / path))

@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from pipeline.findings import CHECKS, KINDS, Grade
+from pipeline.settings import places
 from pipeline.settings.exports import Exports
 from pipeline.settings.mixtures import Mixture
 from pipeline.settings.section import Pixels, Section, as_list
@@ -70,7 +71,7 @@ Rate = Annotated[float, Field(ge=0.01, le=10_000)]
 
 
 class Source(Section):
-    path: str | None = Field(None, min_length=1)
+    path: Annotated[str | None, AfterValidator(places.check_path)] = Field(None, min_length=1)
     hub: str | None = None
     revision: str = "main"
     reader: Reference | None = None
@@ -269,7 +270,8 @@ def _check_grades(grades: dict[str, Grade]) -> dict[str, Grade]:
 
 class Settings(Section):
     sources: dict[Name, Annotated[Source, _shorthand("path")]] = Field(min_length=1)
-    output: Path = Path("build")
+    output: Annotated[Path, BeforeValidator(places.check_output)] = Path("build")
+    mirror: Annotated[str, AfterValidator(places.check_mirror)] | None = None
     keep_versions: PositiveInt = 3
     on_invalid: Literal["fail", "quarantine"] = "fail"
     max_bad_share: float = Field(0.5, ge=0, le=1)
@@ -336,6 +338,8 @@ class Settings(Section):
                 raise ValueError(f"mixtures.{key}: '{name}' is no source; there are {known}")
         for embodiment in self.embodiment_names:
             self._check_rules(embodiment)
+        if self.mirror:
+            places.require_mirror_apart(self.mirror, {n: s.path for n, s in self.sources.items()})
         return self
 
     def _check_rules(self, embodiment: str) -> None:

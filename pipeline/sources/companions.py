@@ -1,8 +1,9 @@
 """Files that lie beside a recording and belong to it. They are fingerprinted with it."""
 
+import glob
 import os
 import re
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 _PEEK_BYTES = 4096
 
@@ -11,6 +12,19 @@ def companions_of(path: Path) -> list[Path]:
     """Names decide, so a reader that has no use for one must say so."""
     found = [maniskill_index(path), robotwin_instructions(path), replay_videos(path)]
     return [companion for companion in (*found, *droid_files(path)) if companion]
+
+
+def companion_patterns(path: PurePosixPath) -> list[str]:
+    """Globs for all that `companions_of` could find, for a recording that is yet to be fetched."""
+    folder, stem = PurePosixPath(glob.escape(str(path.parent))), glob.escape(path.stem)
+    found = [folder / f"{stem}.json"] if path.suffix == ".h5" else []
+    if path.parent.name == "data" and re.fullmatch(r"episode\d+\.hdf5", path.name):
+        found.append(folder.parent / "instructions" / f"{stem}.json")
+    if path.name in ("replay_buffer.zarr", "replay_buffer.zarr.zip"):
+        found.append(folder / "videos")
+    if path.name == "trajectory.h5":
+        found += [folder / "recordings/MP4", folder / "metadata_*.json"]
+    return list(map(str, found))
 
 
 def maniskill_index(path: Path) -> Path | None:

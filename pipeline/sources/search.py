@@ -149,6 +149,11 @@ def _is_ours(path: Path) -> bool:
     return path.name in _WRITTEN and (path.parent / _STATE).is_dir()
 
 
+def is_named_as_side_file(name: str, stems: set[str]) -> bool:
+    starts = {name[: mark.start()] for mark in re.finditer(r"[._-]|$", name)}
+    return bool(starts & stems or _SIDE_FOLDER.fullmatch(name))
+
+
 def _side_files(folder: Path, recordings: list[Path]) -> Iterator[Path]:
     """Those named after a recording or as recorders do, and the footage beside an only one."""
     stems = {path.name.split(".")[0] for path in recordings}
@@ -157,10 +162,8 @@ def _side_files(folder: Path, recordings: list[Path]) -> Iterator[Path]:
         entry != recordings[0] and entry.suffix == recordings[0].suffix for entry in entries
     )
     for entry in entries:
-        starts = {entry.name[: mark.start()] for mark in re.finditer(r"[._-]|$", entry.name)}
         if entry not in own and (
-            starts & stems
-            or _SIDE_FOLDER.fullmatch(entry.name)
+            is_named_as_side_file(entry.name, stems)
             or (is_alone and kind_by_name(entry.name) in (VIDEO, AUDIO))
         ):
             yield entry

@@ -31,7 +31,7 @@ from pipeline.store.workspace import Workspace
 # the content counts and not the file's name.
 NOT_OF_A_VERSION = (
     "output", "keep_versions", "sensor", "schedule", "publish", "cluster", "batch_episodes",
-    "edits",
+    "edits", "mirror",
 )  # fmt: skip
 
 

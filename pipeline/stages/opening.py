@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.errors import SettingsError
+from pipeline.remote.address import is_address
 from pipeline.settings import load_settings, parse_settings
 from pipeline.sources.search import plain_path
 from pipeline.stages.project import Project
@@ -14,7 +15,12 @@ from pipeline.store.manifest import Manifest, read_manifest
 from pipeline.store.workspace import STATE
 
 # Building an old version again must not publish it, or start anything else.
-_NOT_REPEATED: dict[str, Any] = {"publish": {}, "schedule": None, "sensor": {"enabled": False}}
+_NOT_REPEATED: dict[str, Any] = {
+    "publish": {},
+    "mirror": None,
+    "schedule": None,
+    "sensor": {"enabled": False},
+}
 
 
 def open_project(path: Path) -> Project:
@@ -36,7 +42,7 @@ def _project_of(manifest: Manifest, path: Path) -> Project:
             raise SettingsError(f"{path} lists no recordings for the source {name}.")
         if not manifest.sources[name].states_its_range:
             source.pop("action_range", None)
-        if source.get("path"):
+        if source.get("path") and not is_address(source["path"]):
             source["path"] = _followed(source["path"], then, now)
         source["reader"] = source.get("reader") and _followed_code(source["reader"], then, now)
         for step in source.get("transforms", ()):

@@ -20,6 +20,8 @@ from pipeline.findings import Finding, graded
 from pipeline.ingest.recipe import recipe_of
 from pipeline.ingest.sealing import ingest, unsealed
 from pipeline.ingest.shard import Shard
+from pipeline.remote.address import is_address
+from pipeline.remote.fetch import LocalCopy
 from pipeline.settings import Settings
 from pipeline.settings.edits import Edit, load_edits, parse_edits
 from pipeline.sources.formats import glob_matches
@@ -89,10 +91,12 @@ class Project:
                 refuse_overlap(output, glob_matches(source.path, output))
 
     def locate(self, name: str, refresh: bool = False) -> SourceFiles:
-        """A Hub source stays at the commit last read, until `refresh` asks the Hub again."""
+        """A source on the Hub or in a bucket stays as last read, until `refresh` asks again."""
         source = self.settings.sources[name]
         if self.rebuilds:
-            return self._as_listed(name, self.rebuilds)
+            return self._as_listed(name, self.rebuilds, refresh)
+        if is_address(source.path):
+            return LocalCopy(self.workspace, name, source).locate(refresh)
         if source.hub is None:
             return locate(name, source)
         pin = self.workspace.state / "commits" / f"{digest_of(source.hub, source.revision)}.json"
@@ -102,9 +106,12 @@ class Project:
             save(pin, SourceFiles((), files.commit, files.fault))
         return files
 
-    def _as_listed(self, name: str, manifest: Manifest) -> SourceFiles:
-        entry = manifest.sources[name]
-        files = locate(name, self.settings.sources[name], entry.commit)
+    def _as_listed(self, name: str, manifest: Manifest, refresh: bool) -> SourceFiles:
+        entry, source = manifest.sources[name], self.settings.sources[name]
+        if is_address(source.path):
+            files = LocalCopy(self.workspace, name, source).locate(refresh)
+        else:
+            files = locate(name, source, entry.commit)
         present = {r.name: r for r in files.recordings}
         present |= {r.listing.fingerprint: r for r in files.recordings}
         listed = []

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from pipeline.remote.address import is_address
 from pipeline.settings import Settings
 from pipeline.sides import TRAIN, Side
 from pipeline.stages.gate import SavedVerdict, verdict_file
@@ -79,6 +80,8 @@ def prune_cache(project: Project, everything: bool = False) -> int:
     used = shards | {shard.with_suffix(".json") for shard in shards}
     unused = [home for home in workspace.cache.glob("*") if home not in homes]
     unused += [path for home in homes for path in home.glob("*") if path not in used]
+    remote = [name for name, source in project.settings.sources.items() if is_address(source.path)]
+    unused += [copy for copy in workspace.copies.glob("*") if everything or copy.name not in remote]
     for folder in (workspace.root, workspace.state, workspace.catalog.parent, project.report):
         unused += folder.glob(f"{PARTIAL}*")
     freed = 0

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field, replace
 from pipeline.digest import digest_of
 from pipeline.errors import RobomillError
 from pipeline.findings import Unreadable
+from pipeline.remote.address import is_address
+from pipeline.remote.fetch import LocalCopy
+from pipeline.remote.listing import ask_buckets
 from pipeline.settings import Source
 from pipeline.sides import TRAIN
 from pipeline.stages.project import Project
@@ -24,6 +27,7 @@ class Watch:
     seen: str = ""
     seen_since: float = 0.0
     launched: str = ""
+    # Of a source in a bucket, the fingerprint of its listing.
     commits: dict[str, str] = field(default_factory=dict)
 
 
@@ -31,10 +35,14 @@ def tick(project: Project, before: Watch, now: float) -> tuple[Watch, str | None
     """Return the new memory, and why no run starts; None starts one."""
     settings = project.settings
     on_hub = {name: source for name, source in settings.sources.items() if source.hub}
-    marks = [project.locate(name).fingerprint for name in settings.sources if name not in on_hub]
+    in_buckets = {name: str(s.path) for name, s in settings.sources.items() if is_address(s.path)}
+    remote = [*on_hub, *in_buckets]
+    marks = [project.locate(name).fingerprint for name in settings.sources if name not in remote]
     answers, trouble = _ask_hub(on_hub) if on_hub else ({}, "")
+    listings, refusals = ask_buckets(in_buckets)
+    answers, trouble = answers | listings, trouble + refusals
     # An outage is no change of the source.
-    commits = {name: answers.get(name) or before.commits.get(name, "") for name in on_hub}
+    commits = {name: answers.get(name) or before.commits.get(name, "") for name in remote}
     state = digest_of(settings, marks, commits, project.edit_effects, *project.code_keys)
     watch = replace(before, seen=state, commits=commits)
     if state != before.seen:
@@ -70,21 +78,23 @@ def _ask_hub(sources: Mapping[str, Source]) -> tuple[dict[str, str], str]:
     return commits, trouble
 
 
-def _is_downloaded(source: Source, commit: str) -> bool:
+def _is_fetched(project: Project, name: str, commit: str, built_commit: str | None) -> bool:
+    source = project.settings.sources[name]
+    if source.hub is None:
+        whole = LocalCopy(project.workspace, name, source).whole()
+        return whole is not None and whole.listed == commit
     from pipeline.hub.download import whole_download
 
-    return whole_download(str(source.hub), commit) is not None
+    return commit == built_commit and whole_download(source.hub, commit) is not None
 
 
 def _is_built(project: Project, commits: dict[str, str]) -> bool:
     built = (load(project.workspace.root / "manifest.json", dict) or {}).get("sources", {})
-    if any(
-        not commit or built.get(name, {}).get("commit") != commit
+    # Looking at the output would fetch what the cache has lost, and that is a run's work.
+    if not all(
+        commit and _is_fetched(project, name, commit, built.get(name, {}).get("commit"))
         for name, commit in commits.items()
     ):
-        return False
-    # Looking at the output would fetch what the cache has lost, and that is a run's work.
-    if not all(_is_downloaded(project.settings.sources[n], at) for n, at in commits.items()):
         return False
     try:
         return bool(built) and all(

@@ -32,6 +32,11 @@ class Workspace:
         return self.state / "cache"
 
     @property
+    def copies(self) -> Path:
+        """Of the sources that lie in object storage."""
+        return self.state / "remote"
+
+    @property
     def scratch(self) -> Path:
         return self.state / "scratch"
 

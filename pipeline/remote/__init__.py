@@ -1,0 +1,1 @@
+"""Object storage: sources that lie in a bucket, and the mirror of finished versions."""

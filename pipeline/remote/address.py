@@ -1,0 +1,98 @@
+"""Addresses in object storage, and which keys a pattern among them names."""
+
+import fnmatch
+import glob
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+_SCHEMES = ("s3", "gs")
+# One slash is what remains of two once an address has been taken for a path.
+_LOOKS_REMOTE = re.compile(r"\s*([a-z][a-z0-9+]+://|(s3|gs):/)", re.IGNORECASE)
+_SIGNED = re.compile(r"[?&](x-amz-|x-goog-|signature=|awsaccesskeyid=)", re.IGNORECASE)
+
+
+def is_address(place: object) -> bool:
+    return _LOOKS_REMOTE.match(str(place)) is not None
+
+
+def is_plain_key(key: str) -> bool:
+    """Whether the key, taken as a path, stays below the folder that it is put in."""
+    return "\0" not in key and {"", ".", ".."}.isdisjoint(key.split("/"))
+
+
+@dataclass(frozen=True)
+class Address:
+    scheme: str
+    bucket: str
+    key: str  # A key, a folder of keys, or a glob. Empty for the whole bucket.
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """The errors do not repeat the text, which may hold a secret."""
+        scheme, _, rest = text.strip().partition("://")
+        bucket, _, key = rest.rstrip("/").partition("/")
+        if scheme.lower() not in _SCHEMES:
+            raise ValueError("write an address as s3://bucket/folder or gs://bucket/folder")
+        if ":" in bucket or "@" in bucket or _SIGNED.search(rest):
+            raise ValueError(
+                "an address holds no credentials, host or port; those come from the environment, "
+                "as AWS_ACCESS_KEY_ID and AWS_ENDPOINT_URL"
+            )
+        if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", bucket):
+            raise ValueError("the address must start with the name of one bucket")
+        if key and not is_plain_key(key):
+            raise ValueError("the address must have no empty part, and no . or ..")
+        return cls(scheme.lower(), bucket, key)
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.bucket}/{self.key}".rstrip("/")
+
+    def below(self, name: str) -> str:
+        return f"{self.key}/{name}" if self.key else name
+
+    @cached_property
+    def _steps(self) -> list[str]:
+        return self.key.split("/") if self.key else []
+
+    @property
+    def fixed_part(self) -> str:
+        """The leading folders that have no wildcard."""
+        plain = ((step, re.sub(r"\[([*?[])\]", r"\1", step)) for step in self._steps)
+        fixed = itertools.takewhile(lambda pair: glob.escape(pair[1]) == pair[0], plain)
+        return "/".join(name for _, name in fixed)
+
+    def match(self, key: str) -> str | None:
+        """Return the key, or the outermost folder of it, that the pattern names."""
+        names = key.split("/")
+        for depth, places in enumerate(self._places(names)):
+            if len(self._steps) in places:
+                return "/".join(names[:depth])
+        return None
+
+    def reaches_into(self, folder: str) -> bool:
+        """Whether the pattern could name a key in this folder."""
+        *_, places = self._places(folder.split("/"))
+        return bool(places) or self.match(folder) is not None
+
+    def _places(self, names: list[str]) -> Iterator[set[int]]:
+        """Yield how many of the pattern's steps can be behind, at first and after each name."""
+        steps, places = self._steps, {0}
+        for name in [*names, None]:
+            for place, step in enumerate(steps):
+                if step == "**" and place in places:
+                    places.add(place + 1)
+            yield places
+            places = {
+                place + (steps[place] != "**")
+                for place in places
+                if name is not None and place < len(steps) and _fits(name, steps[place])
+            }
+
+
+def _fits(name: str, step: str) -> bool:
+    """As on a disk, a wildcard passes over hidden names."""
+    return fnmatch.fnmatchcase(name, step) and (step.startswith(".") or not name.startswith("."))
