@@ -1,8 +1,10 @@
 """Encode pictures into an MP4, a frame at a time."""
 
+import contextlib
 import itertools
 import os
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +40,23 @@ def _encoder(settings: Video, is_depth: bool, width: int) -> tuple[str, dict[str
     return "libx264", options | {"bf": "0", "preset": "superfast"}, min(settings.gop - 1, 2)
 
 
+@contextlib.contextmanager
+def keeping_priority() -> Iterator[None]:
+    """As root, SVT-AV1 makes the thread that opens it real-time, and so all that it later starts.
+
+    Such threads can spin on each other's locks for ever, and starve the machine meanwhile.
+    """
+    if sys.platform != "linux":
+        yield
+        return
+    policy, priority = os.sched_getscheduler(0), os.sched_getparam(0)
+    try:
+        yield
+    finally:
+        if os.sched_getscheduler(0) != policy:
+            os.sched_setscheduler(0, policy, priority)
+
+
 def encode_pictures(
     pictures: Iterable[Picture], target: Path, fps: float, settings: Video, faststart: bool = False
 ) -> int:
@@ -59,6 +78,8 @@ def encode_pictures(
         encoder = stream.codec_context
         encoder.height, encoder.width, encoder.pix_fmt = height, width, pixel_format
         encoder.thread_count = 1
+        with keeping_priority():
+            encoder.open()
         for picture in itertools.chain([first], pictures):
             frame = _depth_frame(picture) if is_depth else convert(rgb_frame(picture), pixel_format)
             frame.pts = count

@@ -1,4 +1,4 @@
-"""Write and damage LeRobot datasets, with no code of the product."""
+"""Write and damage LeRobot datasets, with none of the product's readers or writers."""
 
 import io
 import json
@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
+from pipeline.video.encode import keeping_priority
 from tests.kit import marks
 
 FRONT, WRIST = "observation.images.front", "observation.images.wrist"
@@ -32,7 +33,7 @@ def write_video(path, episodes, fps=30, codec="h264", options=None):
         stream, done = None, 0
         for frames in episodes:
             part = io.BytesIO()
-            with av.open(part, "w", format="mp4") as container:
+            with keeping_priority(), av.open(part, "w", format="mp4") as container:
                 encoder = container.add_stream(name, rate, settings)
                 encoder.height, encoder.width = frames[0].shape[:2]
                 encoder.pix_fmt, encoder.thread_count = "yuv420p", 1

@@ -8,6 +8,7 @@ from fractions import Fraction
 import av
 import numpy as np
 
+from pipeline.video.encode import keeping_priority
 from tests.kit import marks
 from tests.kit.lerobot import FRONT, edit_episodes, video_file, write_lerobot
 
@@ -93,7 +94,7 @@ def _rgb(frame):
 def _encode(part, pictures, fps):
     name, options = CODINGS[part.coding]
     data = io.BytesIO()
-    with av.open(data, "w", format="mp4") as container:
+    with keeping_priority(), av.open(data, "w", format="mp4") as container:
         stream = container.add_stream(name, fps, options | {"crf": "10"})
         encoder = stream.codec_context
         encoder.height, encoder.width = pictures[0].shape[:2]

@@ -1,5 +1,7 @@
 """What is copied and what is encoded again, and what the joined file is like."""
 
+import os
+
 import av
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from pipeline.settings.schema import Video
 from pipeline.stats.cameras import sample_clip
 from pipeline.video.clip import Clip, can_copy, clip_checksum, track_header
 from pipeline.video.decode import FrameReader, clip_pictures
-from pipeline.video.encode import encode_pictures
+from pipeline.video.encode import encode_pictures, keeping_priority
 from pipeline.video.index import read_index
 from pipeline.video.join import BYTES_PER_FILE, BYTES_PER_FRAME, join_clips
 from tests.kit import marks
@@ -124,7 +126,7 @@ def test_recorded_hevc_is_copied_only_as_depth_which_is_read_with_a_margin(tmp_p
 
 def _record(path, pictures, fps, codec):
     """Encode an episode as LeRobot does, with FFmpeg's own time scale and B-frames."""
-    with av.open(str(path), "w") as container:
+    with keeping_priority(), av.open(str(path), "w") as container:
         encoder = {"h264": "libx264", "av1": "libsvtav1"}[codec]
         stream = container.add_stream(encoder, fps, {"g": "2", "crf": "15"})
         stream.height, stream.width = marks.SIZE
@@ -164,3 +166,9 @@ def test_ffmpeg_appends_our_file_and_a_recorded_one_in_either_order(
         times, pictures = shown(_append(order, tmp_path / "both.mp4"))
         assert times == pytest.approx(np.arange(19) / fps, abs=1e-4)
         assert list(map(marks.read_picture, pictures)) == takes[order[0]] + takes[order[1]]
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getscheduler"), reason="needs Linux")
+def test_encoding_av1_as_root_leaves_no_real_time_thread(tmp_path):
+    encode_pictures(marks.pictures(1, 4), tmp_path / "a.mp4", 30, Video(codec="av1"))
+    assert os.sched_getscheduler(0) == os.SCHED_OTHER
