@@ -51,8 +51,8 @@ def as_image(picture: Picture, farthest: float | None = None) -> Image.Image:
 def as_jpeg(image: Image.Image, largest: tuple[int, int]) -> bytes:
     image.thumbnail(largest)
     data = io.BytesIO()
-    # A small picture is shown enlarged, where colour at half the resolution would smear.
-    image.save(data, "JPEG", quality=88, subsampling=0 if image.width <= 320 else 2)
+    is_small = image.width <= 320  # It is shown enlarged, and so is every flaw.
+    image.save(data, "JPEG", quality=96 if is_small else 88, subsampling=0 if is_small else 2)
     return data.getvalue()
 
 

@@ -19,8 +19,10 @@ _PAGE = Path(__file__).with_name("page")
 
 
 def server_for(session: Session) -> uvicorn.Server:
+    # Else a browser learns of each module only from the one that imports it.
+    modules = ", ".join(f"</page/{path.name}>; rel=modulepreload" for path in _PAGE.glob("*.js"))
     routes = [
-        Route("/", lambda _: FileResponse(_PAGE / "index.html")),
+        Route("/", lambda _: FileResponse(_PAGE / "index.html", headers={"Link": modules})),
         Mount("/page", StaticFiles(directory=_PAGE)),
         *Api(session).routes(),
     ]

@@ -58,6 +58,9 @@ def take_snapshot(project: Project) -> Snapshot:
     columns["key"], columns["recorded_fps"] = list(entries), rates
     columns["recorded_frames"] = [entry.recorded_frames for entry in entries.values()]
     general = [finding for finding in verdict.findings if place_of(finding) not in episodes]
+    # One of each kind that blocks leads, also where the episodes' rows have them all.
+    examples = {finding.code: finding for finding in reversed(verdict.blocking)}
+    general = list(dict.fromkeys([*reversed(examples.values()), *general]))
     shards = [r.shard for source in verdict.sources for r in source.recordings.values()]
     listing = {
         "columns": columns,

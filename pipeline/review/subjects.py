@@ -13,6 +13,7 @@ import filelock
 
 from pipeline.api.options import Options, settings_for
 from pipeline.errors import SettingsError
+from pipeline.findings import listed
 from pipeline.ingest.sealing import unsealed
 from pipeline.ingest.shard import Shard
 from pipeline.review.edits_file import version_of
@@ -56,7 +57,7 @@ class BarePaths:
 
     def __init__(self, paths: Sequence[Path], options: Options, edits: Path, scratch: Path) -> None:
         self._settings = settings_for(paths, options, scratch)
-        self._edits, self._name = edits, ", ".join(map(str, paths))
+        self._edits, self._name = edits, listed(self._settings.sources)
 
     def edits_file(self) -> Path:
         return self._edits.absolute()

@@ -103,7 +103,8 @@ def test_every_row_has_its_own_key_and_what_has_no_row_is_told(serve, settings, 
         *("duplicate", "duplicate", "quarantined", "quarantined"),
     ]
     assert [row["key"] for row in rows[3:7]] == [rows[3]["id"], "b/b/0", "b/b/1", "b/b/2"]
-    assert about["blocking"]
+    blocking = {code for code, _ in about["blocking"]}
+    assert {finding["code"] for finding in about["general"][: len(blocking)]} == blocking != set()
     assert "c" in {finding["source"] for finding in about["general"]}
     unread = client.get("episode", key="b/b/2")
     assert unread["findings"][0]["severity"] == "error"

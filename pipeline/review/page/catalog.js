@@ -1,21 +1,22 @@
 // The catalog's rows, with the edits that were made since it was loaded laid over them.
 
-import { get } from "./api.js";
 import { figure } from "./dom.js";
 import { edits, isSame } from "./edits.js";
 
-const EDITABLE = ["drop", "task", "frames", "success", "note"];
+const EFFECTS = ["drop", "task", "frames", "success"];
 
-export const catalog = { about: null, rows: [], byKey: new Map() };
+export const catalog = { about: null, columns: {}, rows: [], byKey: new Map() };
 
-export async function loadCatalog() {
-  const { columns, ...about } = await get("catalog");
+export function takeCatalog({ columns, ...about }) {
   const names = Object.keys(columns);
+  // Copies of one blank row share their shape, which makes a loop over many of them fast.
+  const blank = Object.fromEntries([...names, "order", "edit", "isPending"].map((n) => [n, null]));
+  catalog.columns = columns;
   catalog.about = about;
   catalog.rows = columns.key.map((_, order) => {
-    const loaded = {};
-    for (const name of names) loaded[name] = columns[name][order];
-    return { ...loaded, loaded, order };
+    const row = { ...blank, order };
+    for (const name of names) row[name] = columns[name][order];
+    return row;
   });
   catalog.byKey = new Map(catalog.rows.map((row) => [row.key, row]));
   layEditsOver();
@@ -23,19 +24,19 @@ export async function loadCatalog() {
 
 export function layEditsOver() {
   for (const row of catalog.rows) {
-    const { loaded } = row;
+    const loaded = (name) => catalog.columns[name][row.order];
     const edit = edits.of(row.id);
     const then = catalog.about.loaded_edits[row.id];
-    const wasDropped = then?.drop && loaded.status === "excluded";
+    const wasDropped = then?.drop && loaded("status") === "excluded";
     const isCutAnew = edit.frames && !isSame(edit.frames, then?.frames);
     const length = row.recorded_frames;
     row.edit = edit;
-    row.status = edit.drop ? "dropped" : wasDropped ? "kept" : loaded.status;
-    row.side = edit.drop ? null : loaded.side;
-    row.task = edit.task ?? loaded.task;
-    row.success = edit.success ?? loaded.success;
-    row.frames = isCutAnew ? Math.min(edit.frames[1], length) - edit.frames[0] : loaded.frames;
-    row.seconds = isCutAnew && row.recorded_fps ? row.frames / row.recorded_fps : loaded.seconds;
+    row.status = edit.drop ? "dropped" : wasDropped ? "kept" : loaded("status");
+    row.side = edit.drop ? null : loaded("side");
+    row.task = edit.task ?? loaded("task");
+    row.success = edit.success ?? loaded("success");
+    row.frames = isCutAnew ? Math.min(edit.frames[1], length) - edit.frames[0] : loaded("frames");
+    row.seconds = isCutAnew && row.recorded_fps ? row.frames / row.recorded_fps : loaded("seconds");
     row.isPending = isPending(row.id);
   }
 }
@@ -44,7 +45,7 @@ export function layEditsOver() {
 function isPending(id) {
   const [now, built] = [edits.all[id], catalog.about.built_edits[id]];
   if (!now && !built) return false;
-  return EDITABLE.some((field) => field !== "note" && !isSame(now?.[field], built?.[field]));
+  return EFFECTS.some((field) => !isSame(now?.[field], built?.[field]));
 }
 
 /** With the same decimals all down a column. */
@@ -54,7 +55,7 @@ export function measured(row, name) {
   return isPlain ? value.toFixed(2) : figure(value);
 }
 
-export const editedFields = (row) => EDITABLE.filter((field) => field in row.edit);
+export const editedFields = (row) => Object.keys(row.edit);
 
 export function placeOf(row) {
   return row.source === row.recording || catalog.about.single_recordings.includes(row.source)

@@ -36,6 +36,7 @@ export function startFilters(onChange) {
   };
 }
 
+/** Resolves to whether there is a condition. */
 export async function askSql() {
   const sql = $("#sql").value.trim();
   $("#sql-problem").textContent = "";
@@ -45,6 +46,7 @@ export async function askSql() {
     bySql = new Set();
     $("#sql-problem").textContent = error.message;
   }
+  return bySql !== null;
 }
 
 /** Return the rows that pass, and redraw each filter for the rows that pass all the others. */

@@ -111,7 +111,7 @@ function item(at, across, height) {
   const made = isGrid ? card(row, isChosen, order.name) : line(row, isChosen, shownColumns);
   Object.assign(made, { id: `row-${at}`, role: "row", ariaSelected: isChosen, ariaRowIndex: at + 2 });
   made.classList.toggle("cursor", at === cursor);
-  made.classList.toggle("left-out", row.status !== "kept");
+  made.classList.toggle("dimmed", row.status === "dropped");
   made.style.top = `${Math.floor(at / across) * height}px`;
   made.style.left = `${((at % across) / across) * 100}%`;
   made.style.width = `${100 / across}%`;

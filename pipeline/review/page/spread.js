@@ -42,7 +42,7 @@ export class Spread {
     this.step = this.isWhole ? Math.ceil(span / MOST_BINS) : span / MOST_BINS;
     this.bins = this.isWhole ? Math.ceil(span / this.step) : MOST_BINS;
     this.least = least;
-    const values = this.#values(rows);
+    const values = rows.length === allRows.length ? all : this.#values(rows);
     const [counts, admitted] = [0, 1].map(() => new Array(this.bins).fill(0));
     const [low, high] = this.bounds.map((bound) => bound.valueAsNumber);
     for (const value of values) {
@@ -65,7 +65,10 @@ export class Spread {
   }
 
   #values(rows) {
-    return new Float64Array(rows.map((row) => row[this.name]).filter((v) => v !== null)).sort();
+    const values = new Float64Array(rows.length);
+    let count = 0;
+    for (const row of rows) if (row[this.name] !== null) values[count++] = row[this.name];
+    return values.subarray(0, count).sort();
   }
 
   #brush(press, changed) {

@@ -38,10 +38,12 @@ export function showGeneral() {
   $("#general summary").textContent = blocking.length
     ? `No run can pass until these are resolved: ${causes.join(", ")}`
     : `${counted(general.length + more, "finding")} about whole recordings or sources`;
-  const where = (one) => [...new Set([one.source, one.recording])].filter(Boolean).join("/");
+  const where = ({ source, recording, episode }) =>
+    [...new Set([source, recording])].filter(Boolean).join("/") +
+    (episode === null ? "" : ` #${episode}`);
   fill(
     $("#general div"),
     general.map((one) => findingCard(one, element("strong", {}, where(one)))),
-    more && element("p", {}, `The report has ${counted(more, "more finding")} like these.`),
+    more && element("p", {}, `And ${counted(more, "more finding")}.`),
   );
 }

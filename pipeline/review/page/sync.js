@@ -1,12 +1,12 @@
 // Keep up with the server: a new catalog after a run, and changes to the edits file.
 
 import { get, post } from "./api.js";
-import { catalog, loadCatalog } from "./catalog.js";
+import { catalog, takeCatalog } from "./catalog.js";
 import { $, toast } from "./dom.js";
 import { edits } from "./edits.js";
 import { loadDetails, view } from "./episode.js";
 import { askSql } from "./filters.js";
-import { showGeneral, showProblem } from "./status.js";
+import { showBuilt, showGeneral, showProblem } from "./status.js";
 import { followAddress, refreshView } from "./views.js";
 
 const IDLE_MS = 1500;
@@ -37,20 +37,26 @@ async function look() {
   $("[data-command=reload]").textContent = !state.is_loading ? "Reload" : busy;
   $("#waiting").hidden = Boolean(state.generation || !state.is_loading);
   if (!state.generation) return state.is_loading;
-  if (state.edits_version !== edits.version) {
-    const problem = await edits.refresh().then(() => null, (error) => error.message);
-    showProblem("edits", problem);
-  }
-  if (state.generation !== catalog.about?.generation) {
-    const isFirst = !catalog.about;
-    await loadCatalog();
-    await askSql();
-    showGeneral();
-    refreshView();
-    if (isFirst) followAddress();
-    else if (view.key) loadDetails();
-  }
+  const isNew = state.generation !== catalog.about?.generation;
+  const [listing] = await Promise.all([isNew && get("catalog"), readEdits(state.edits_version)]);
+  if (listing) await show(listing);
   return state.is_loading && !state.is_waiting;
+}
+
+async function readEdits(version) {
+  if (version === edits.version) return;
+  showProblem("edits", await edits.refresh().then(() => null, (error) => error.message));
+}
+
+async function show(listing) {
+  const isFirst = !catalog.about;
+  takeCatalog(listing);
+  showGeneral();
+  showBuilt();
+  if (isFirst) return followAddress();
+  refreshView();
+  if (view.key) loadDetails();
+  if (await askSql()) refreshView();
 }
 
 export async function reload() {

@@ -30,7 +30,10 @@ export function drawTimeline(player, findings, currentCut, onCut) {
     };
     return element(`.handle.${end}`, { title, onpointerdown });
   };
-  const marks = findings.filter((finding) => finding.frames).map((finding) => {
+  // A short mark lies on top of a long one.
+  const length = ({ frames: [first, stop] }) => stop - first;
+  const placed = findings.filter((finding) => finding.frames).sort((a, b) => length(b) - length(a));
+  const marks = placed.map((finding) => {
     const made = mark(finding);
     made.append(element("span", {}, finding.code));
     return made;
