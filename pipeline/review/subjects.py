@@ -23,6 +23,7 @@ from pipeline.stages.finish import NOT_OF_A_VERSION
 from pipeline.stages.gate import verdict_file
 from pipeline.stages.opening import open_project
 from pipeline.stages.project import Project
+from pipeline.store.digests import Digests
 from pipeline.store.manifest import Manifest, read_manifest
 from pipeline.store.workspace import Workspace
 
@@ -124,7 +125,9 @@ class SettingsFile:
         project = self._open()
         if wait:
             with project.workspace.locked():
-                return take_snapshot(project), self._standing(project)
+                # A cluster's workers ingest without the lock, and must not be joined at it.
+                if not project.settings.cluster or _sealed_shards(project, project.digests):
+                    return take_snapshot(project), self._standing(project)
         with tempfile.TemporaryDirectory() as scratch:
             bystander = _Bystander(project, Path(scratch))
             return take_snapshot(bystander), self._standing(bystander)
@@ -154,6 +157,13 @@ def _unbuilt(project: Project, manifest: Manifest | None) -> str | None:
     return None
 
 
+def _sealed_shards(project: Project, digests: Digests) -> dict[str, list[Shard]]:
+    """By source. Empty unless all of them are sealed."""
+    shards = {name: project.shards(name, project.locate(name)) for name in project.settings.sources}
+    lacking = unsealed([shard for own in shards.values() for shard in own], digests, retry=False)
+    return {} if lacking else shards
+
+
 class _Bystander(Project):
     """Writes nothing to the output. It reads the run's shards if all are sealed, else the sources.
 
@@ -166,13 +176,10 @@ class _Bystander(Project):
         self.workspace.claim()
         with contextlib.suppress(FileNotFoundError):
             shutil.copy(project.workspace.state / "digests.json", self.workspace.state)
-        self._files = {name: project.locate(name) for name in settings.sources}
-        shards = {name: project.shards(name, files) for name, files in self._files.items()}
-        lacking = unsealed([s for own in shards.values() for s in own], self.digests, retry=False)
-        self._sealed = {} if lacking else shards
+        self._project, self._sealed = project, _sealed_shards(project, self.digests)
 
     def locate(self, name: str, refresh: bool = False) -> SourceFiles:
-        return self._files[name]
+        return self._project.locate(name)
 
     def shards(self, name: str, files: SourceFiles) -> list[Shard]:
         return self._sealed.get(name) or super().shards(name, files)

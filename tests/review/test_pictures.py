@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.kit import formats, logs, marks
+from tests.kit import bags, formats, logs, marks
 from tests.kit.lerobot import WRIST, move_span, video_file, write_lerobot
 
 SOURCES = {
@@ -16,6 +16,8 @@ SOURCES = {
     "aloha_jpeg": lambda at: formats.write_aloha(at.with_suffix(".hdf5"), 3, jpeg=True),
     "zarr": lambda at: formats.write_replay_buffer(at.with_suffix(".zarr")),
     "rlds": lambda at: formats.write_rlds(at, {"train": {1: 7, 2: 9}}),
+    "ros2_sqlite": lambda at: bags.write_ros2(at, 3),
+    "mcap_h264": lambda at: logs.write_foxglove(at.with_suffix(".mcap"), 5),
     "mcap": lambda at: logs.write_ros2(at.with_suffix(".mcap"), 4),
 }
 
@@ -41,6 +43,26 @@ def test_each_picture_is_that_of_its_row_in_any_order(serve, tmp_path, kind):
     assert len(client.pictures(key, count - 2, 9)) == 2 * len(recorded["cameras"])
     small = np.asarray(Image.open(io.BytesIO(client.bytes("thumbnail", key=key))))
     assert list(marks.read_picture(small)) == states[count // 2]
+
+
+OWN_READER = """
+from robomill import EpisodeArrays
+from tests.kit import marks
+
+def read(path):
+    for take in (1, 2):
+        columns = {"action": marks.actions(take, 8), "observation.state": marks.states(take, 8)}
+        yield EpisodeArrays(columns, task="t", cameras={"front": marks.pictures(take, 8)})
+"""
+
+
+def test_episodes_of_the_users_own_reader_play_side_by_side(serve, tmp_path):
+    (tmp_path / "lab.py").write_text(OWN_READER)
+    (tmp_path / "takes.bin").write_text("takes")
+    client = serve(tmp_path / "takes.bin", reader=f"{tmp_path}/lab.py:read")
+    keys = [row["key"] for row in client.rows()]
+    for take, frame in ((2, 1), (1, 2), (2, 7), (1, 7)):
+        assert marks.read_picture(client.pictures(keys[take - 1], frame, 1)[0]) == (take, frame)
 
 
 def test_a_cut_and_resampled_episode_is_shown_as_recorded(serve, tmp_path):

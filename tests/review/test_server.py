@@ -129,6 +129,12 @@ def test_it_starts_and_saves_during_a_run_and_catches_up_after(serve, settings, 
     assert load_edits(settings.parent / "edits.yaml")[id_].drop
 
 
+def test_it_leaves_the_ingest_to_a_cluster(serve, settings, tmp_path):
+    client = serve(write_settings(tmp_path, {"a": "a"}, cluster={"broker": "memory://"}))
+    assert len(client.rows()) == 4
+    assert not (tmp_path / "build/.robomill/cache").exists()
+
+
 def test_broken_settings_are_told_and_the_last_catalog_stays(serve, settings, tmp_path):
     client = serve(settings)
     settings.write_text("sourcs: {}")
