@@ -8,7 +8,10 @@ from typing import Any
 
 import dagster as dg
 
+from assets.failures import failing_plainly
+from assets.reloading import ask_ui_to_reload
 from assets.resources import ProjectResource
+from pipeline.digest import digest_of
 from pipeline.errors import RobomillError, SettingsError
 from pipeline.settings.schema import Schedule, Settings
 from pipeline.stages.watch import Watch, tick
@@ -23,14 +26,22 @@ def change_sensor(resource: ProjectResource, loaded: Settings, job: Any) -> dg.S
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Starts one run once changed recordings or settings have settled."""
-        try:
+        cursor = json.loads(context.cursor or "{}")
+        reloaded_for, before = cursor.pop("reloaded_for", None), Watch(**cursor)
+        with failing_plainly():
             project = resource.open()
+            present = digest_of(project.settings)
+            # The assets' versions follow the settings, and say what is stale only once loaded.
+            if present not in (digest_of(loaded), reloaded_for) and ask_ui_to_reload():
+                context.update_cursor(json.dumps(cursor | {"reloaded_for": present}))
+                return dg.SkipReason("The settings changed, so the definitions are being reloaded.")
             if not project.settings.sensor.enabled:
                 return dg.SkipReason("The settings turn the sensor off.")
-            watch, reason = tick(project, Watch(**json.loads(context.cursor or "{}")), time.time())
-        except RobomillError as error:
-            return dg.SkipReason(str(error))
-        context.update_cursor(json.dumps(asdict(watch)))
+            watch, reason = tick(project, before, time.time())
+            # A tick that fails loses its cursor, so only one that has nothing to remember does.
+            if watch.trouble and watch == before:
+                raise RobomillError(watch.trouble)
+        context.update_cursor(json.dumps(asdict(watch) | {"reloaded_for": reloaded_for}))
         # A key of its own: sources that return to an earlier state need a run too.
         return dg.SkipReason(reason) if reason else dg.RunRequest(run_key=uuid.uuid4().hex)
 

@@ -10,13 +10,14 @@ from assets.exports import export_asset
 from assets.merged import merged_asset, publish_asset
 from assets.mirror import mirror_asset
 from assets.mixtures import mixture_asset
-from assets.resources import LOCK, PROJECT, OutputLock, ProjectResource, graph_key
+from assets.pictures import frames_asset, videos_asset
+from assets.presentation import presented
+from assets.reloading import graph_key, require_graph_of_launcher
+from assets.resources import LOCK, OCCASION, PROJECT, OccasionResource, OutputLock, ProjectResource
 from assets.training import (
-    frames_asset,
     manifest_asset,
     splits_asset,
     training_assets,
-    videos_asset,
 )
 from assets.validation import catalog_asset, report_asset, source_asset
 from pipeline.settings import Settings
@@ -25,8 +26,8 @@ from pipeline.stages.opening import open_project
 JOB = "robomill"
 
 
-def _assets(settings: Settings, path: Path) -> list[dg.AssetsDefinition]:
-    assets = [catalog_asset(settings), report_asset(settings, path), splits_asset(settings)]
+def _assets(settings: Settings) -> list[dg.AssetsDefinition]:
+    assets = [catalog_asset(settings), report_asset(settings), splits_asset(settings)]
     for name in settings.sources:
         ahead = [cluster.scans_asset(name)] if settings.cluster else []
         assets += [*ahead, source_asset(name, [asset.key for asset in ahead], settings.checks)]
@@ -55,8 +56,12 @@ def _executor(settings: Settings) -> dg.ExecutorDefinition:
 def build_definitions(path: Path, is_whole_project: bool = True) -> dg.Definitions:
     """As a part of a user's project, they leave the default executor to that."""
     settings = open_project(path).settings
+    require_graph_of_launcher(path, settings)
     project = ProjectResource(settings_file=str(path), loaded_graph=graph_key(settings))
-    assets, executor = _assets(settings, path), _executor(settings)
+    assets = [
+        asset.map_asset_specs(lambda spec: presented(spec, settings)) for asset in _assets(settings)
+    ]
+    executor = _executor(settings)
     job = dg.define_asset_job(
         JOB,
         dg.AssetSelection.assets(*assets),
@@ -65,7 +70,11 @@ def build_definitions(path: Path, is_whole_project: bool = True) -> dg.Definitio
     )
     return dg.Definitions(
         assets=assets,
-        resources={PROJECT: project, LOCK: OutputLock(project=project)},
+        resources={
+            PROJECT: project,
+            OCCASION: OccasionResource(settings_file=str(path), project=project),
+            LOCK: OutputLock(project=project),
+        },
         jobs=[job],
         sensors=[change_sensor(project, settings, job)],
         schedules=[cron_schedule(settings.schedule, job)] if settings.schedule else [],

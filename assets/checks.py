@@ -1,10 +1,12 @@
 """Findings as Dagster checks and tables."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import dagster as dg
 
+from assets.metadata import table
 from pipeline.catalog.verdict import Unchecked
 from pipeline.findings import (
     ACTION_BOUNDS,
@@ -14,7 +16,9 @@ from pipeline.findings import (
     Finding,
     errors_in,
 )
-from pipeline.report.document import reported
+from pipeline.report.document import ReportedFinding, reported
+from pipeline.report.entries import entries_of
+from pipeline.report.text import where
 from pipeline.user_code import label_of, name_of
 
 _CLAIMS = {
@@ -23,7 +27,8 @@ _CLAIMS = {
     ACTION_BOUNDS: "Every action is finite and inside its source's action_range.",
     INTEGRITY: "Every file can be read, and every other value is sound.",
 }
-_COLUMNS = ("severity", "code", "source", "episode", "problem")
+_COLUMNS = dict.fromkeys(("severity", "code", "source", "recording"), "string")
+_COLUMNS |= {"episode": "int", "problem": "string"}
 _MOST_ROWS = 100
 
 
@@ -42,22 +47,22 @@ def data_checks(
     ]
 
 
+def _row(f: ReportedFinding) -> tuple[object, ...]:
+    # One wide column of text: the UI squeezes several into unreadable strips.
+    file = f"{f.file}: " if f.file and f.file != f.recording else ""
+    return f.severity, f.code, f.source, f.recording, f.episode, f"{file}{f.problem} {f.remedy}"
+
+
 def findings_table(findings: Sequence[Finding]) -> dict[str, Any]:
-    """The report holds all findings; an event holds the first, errors before warnings."""
+    """The report holds all findings; an event holds some of each kind."""
     errors = len(errors_in(findings))
     metadata: dict[str, Any] = {"errors": errors, "warnings": len(findings) - errors}
     if findings:
-        # One wide column of text: the UI squeezes several into unreadable strips.
-        rows = [
-            vars(reported(f)) | {"problem": f"{f.file or f.source}: {f.problem} {f.remedy}"}
-            for f in findings[:_MOST_ROWS]
-        ]
-        metadata["findings"] = dg.MetadataValue.table(
-            [dg.TableRecord({column: row[column] for column in _COLUMNS}) for row in rows],
-            dg.TableSchema(
-                [dg.TableColumn(c, "int" if c == "episode" else "string") for c in _COLUMNS]
-            ),
-        )
+        # Each entry's first finding comes before any entry's second, so that no cause is cut off.
+        entries = entries_of(map(reported, findings))
+        rounds = itertools.zip_longest(*(entry.findings[:_MOST_ROWS] for entry in entries))
+        shown = itertools.islice(filter(None, itertools.chain.from_iterable(rounds)), _MOST_ROWS)
+        metadata["findings"] = table(_COLUMNS, map(_row, shown))
     return metadata
 
 
@@ -79,9 +84,14 @@ def data_check_results(
             else dg.AssetCheckSeverity.ERROR
         )
         passed = not (metadata["errors"] or is_blind)
+        first = next(map(reported, errors_in(own)), None)
         results.append(
             dg.AssetCheckResult(
-                check_name=name, passed=passed, severity=severity, metadata=metadata
+                check_name=name,
+                passed=passed,
+                description=f"{where(first)}: {first.problem} {first.remedy}" if first else None,
+                severity=severity,
+                metadata=metadata,
             )
         )
     return results

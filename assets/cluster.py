@@ -11,7 +11,7 @@ import dagster as dg
 
 from assets import keys
 from assets.failures import failing_plainly
-from assets.project import RESOURCES, project_asset, project_of
+from assets.project import RESOURCES, logging_to, project_asset, project_of
 from pipeline.errors import SettingsError
 from pipeline.ingest.part import build_parts
 from pipeline.ingest.sealing import pending_parts, unsealed
@@ -39,7 +39,7 @@ def scans_asset(source: str) -> dg.AssetsDefinition:
     @dg.op(name=f"{name}__plan", out=dg.DynamicOut(), required_resource_keys=RESOURCES)
     def plan(context: dg.OpExecutionContext) -> Iterator[dg.DynamicOutput[Any]]:
         project = project_of(context)
-        with failing_plainly():
+        with failing_plainly(), logging_to(context):
             shards = project.shards(source, project.locate(source, refresh=True))
             pending = unsealed(shards, project.digests, retry=True)
             parts = pending_parts(pending, project.settings, source)
@@ -62,17 +62,14 @@ def scans_asset(source: str) -> dg.AssetsDefinition:
     def spread() -> Any:
         return collect(plan().map(work).collect())
 
-    return dg.AssetsDefinition.from_graph(
-        spread, keys_by_output_name={"result": key}, group_name="cluster"
-    )
+    return dg.AssetsDefinition.from_graph(spread, keys_by_output_name={"result": key})
 
 
 def encodes_asset(embodiment: str) -> dg.AssetsDefinition:
     @project_asset(dg.AssetKey(["cluster", "encodes", embodiment]), [keys.REPORT])
     def encodes(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """The clips that workers encoded for this embodiment while they read its sources."""
-        with failing_plainly():
-            episodes = passed_selection(project_of(context), embodiment).episodes
+        episodes = passed_selection(project_of(context), embodiment).episodes
         sizes = [c.size_bytes for e in episodes for c in e.record.clips.values() if c.is_encoded]
         yield dg.MaterializeResult(metadata={"clips": len(sizes), "bytes": sum(sizes)})
 

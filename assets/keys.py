@@ -30,8 +30,3 @@ def training(embodiment: str, side: Side) -> dg.AssetKey:
 def step_name(key: dg.AssetKey) -> str:
     """Step names allow no hyphen, and two keys must never share one."""
     return "__".join(key.path).replace("-", "_2d_")
-
-
-def group_name(key: dg.AssetKey) -> str:
-    """The graph labels an asset with its key's last part, so the group shows the rest."""
-    return "_".join(key.path[:-1] or key.path).replace("-", "_")

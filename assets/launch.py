@@ -6,10 +6,14 @@ from typing import Any
 import dagster as dg
 from sqlalchemy.exc import DBAPIError
 
+from assets import keys
 from assets.build import build_job
+from assets.resources import COMMAND_TAG
 from pipeline.errors import RobomillError
+from pipeline.report.occasion import present_command
 from pipeline.stages.outcome import RunOutcome
 
+_REPORT = keys.step_name(keys.REPORT)
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
@@ -26,13 +30,13 @@ def run_everything(path: Path, home: Path, on_cluster: bool) -> RunOutcome:
 
 
 def _run(path: Path, home: Path, on_cluster: bool) -> RunOutcome:
-    job = build_job(str(path))
+    job, tags = build_job(str(path)), {COMMAND_TAG: present_command()}
     with dg.DagsterInstance.from_config(str(home)) as instance:
         if on_cluster:
             portable = dg.build_reconstructable_job("assets.build", "build_job", (str(path),))
-            result: Any = dg.execute_job(portable, instance, run_config=_QUIET)
+            result: Any = dg.execute_job(portable, instance, run_config=_QUIET, tags=tags)
         else:
-            result = job.execute_in_process(_QUIET, instance, raise_on_error=False)
+            result = job.execute_in_process(_QUIET, instance, raise_on_error=False, tags=tags)
     outcome = RunOutcome(exit_code=0 if result.success else 1)
     for event in result.all_events:
         data = event.event_specific_data
@@ -44,7 +48,8 @@ def _run(path: Path, home: Path, on_cluster: bool) -> RunOutcome:
                 k: v.value for k, v in metadata.items()
             }
         elif event.is_step_failure and data.user_failure_data:
-            outcome.messages.append(data.user_failure_data.description)
+            is_in_report = event.step_key == _REPORT and _REPORT in outcome.assets
+            outcome.messages += [] if is_in_report else [data.user_failure_data.description]
             outcome.exit_code = max(outcome.exit_code, _exit_code(data.user_failure_data.metadata))
         elif event.event_type_value == "ASSET_CHECK_EVALUATION":
             outcome.exit_code = max(outcome.exit_code, _exit_code(data.metadata))

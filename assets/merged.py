@@ -7,7 +7,6 @@ import dagster as dg
 
 from assets import keys
 from assets.checks import data_check_results, data_checks
-from assets.failures import failing_plainly
 from assets.project import folder_result, project_asset, project_of
 from pipeline.errors import OutputMismatch
 from pipeline.stages.merge import merge
@@ -21,12 +20,11 @@ def merged_asset(embodiment: str, deps: Sequence[dg.AssetKey]) -> dg.AssetsDefin
     def merged(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """Merged LeRobot v3.0, read back and compared with its sources."""
         project = project_of(context)
-        with failing_plainly():
-            try:
-                built = merge(project, embodiment)
-            except OutputMismatch as error:
-                yield from data_check_results(error.findings)
-                raise
+        try:
+            built = merge(project, embodiment)
+        except OutputMismatch as error:
+            yield from data_check_results(error.findings)
+            raise
         path = project.workspace.merged(embodiment)
         yield folder_result(path, built, check_results=data_check_results([]))
 
@@ -38,13 +36,13 @@ def publish_asset(embodiment: str) -> dg.AssetsDefinition:
 
     @project_asset(key, [keys.merged(embodiment)])
     def published(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        """The merged dataset on the Hugging Face Hub."""
+        """Published: the merged dataset on the Hugging Face Hub."""
         project = project_of(context)
-        with failing_plainly():
-            commit, was_current = publish(project, embodiment)
+        commit, was_current = publish(project, embodiment)
         repo = project.settings.publish[embodiment].repo
         yield dg.MaterializeResult(
-            metadata={"repo": repo, "commit": commit, "up_to_date": was_current}
+            metadata={"repo": repo, "commit": commit, "up_to_date": was_current},
+            data_version=dg.DataVersion(commit),
         )
 
     return published

@@ -6,7 +6,6 @@ from typing import Any
 import dagster as dg
 
 from assets import keys
-from assets.failures import failing_plainly
 from assets.project import project_asset, project_of
 from pipeline.stages.mirror import mirror
 
@@ -15,8 +14,7 @@ def mirror_asset() -> dg.AssetsDefinition:
     @project_asset(keys.MIRROR, [keys.MANIFEST])
     def mirrored(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """The newest version in object storage, with latest.json pointing at it."""
-        with failing_plainly():
-            version, result = mirror(project_of(context))
+        version, result = mirror(project_of(context))
         yield dg.MaterializeResult(
             metadata={"version": version, **vars(result)}, data_version=dg.DataVersion(version)
         )

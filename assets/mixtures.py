@@ -6,7 +6,6 @@ from typing import Any
 import dagster as dg
 
 from assets import keys
-from assets.failures import failing_plainly
 from assets.project import project_asset, project_of
 from pipeline.settings import Settings
 from pipeline.stages.mix import Share, make_mixture
@@ -32,8 +31,7 @@ def mixture_asset(settings: Settings, name: str) -> dg.AssetsDefinition:
     def mixture(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """Windows drawn from several sources by weight, for MixtureDataset."""
         project = project_of(context)
-        with failing_plainly():
-            built = make_mixture(project, name)
+        built = make_mixture(project, name)
         schema = dg.TableSchema([dg.TableColumn(*column) for column in _COLUMNS.items()])
         yield dg.MaterializeResult(
             metadata={

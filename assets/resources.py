@@ -1,4 +1,4 @@
-"""The two resources of every step: the present settings, and the lock on the output."""
+"""The resources of every step: the present settings, the call, and the lock on the output."""
 
 import contextlib
 from collections.abc import Iterator
@@ -6,30 +6,20 @@ from pathlib import Path
 
 import dagster as dg
 
+from assets import keys
 from assets.failures import failing_plainly
-from pipeline.digest import digest_of
-from pipeline.errors import SettingsError
-from pipeline.settings import Settings
+from assets.reloading import require_graph
+from pipeline.errors import RobomillError
+from pipeline.report.occasion import Occasion, project_occasion
 from pipeline.stages.finish import keep_released_output
+from pipeline.stages.notices import post_project_notice
 from pipeline.stages.opening import open_project
 from pipeline.stages.project import Project
+from pipeline.stages.watch import local_state, note_attempt
 from pipeline.store.records import load, save
 
-PROJECT, LOCK = "robomill_project", "robomill_lock"
-
-
-def graph_key(settings: Settings) -> str:
-    """Digest the settings that shape the definitions. All others apply without a reload."""
-    return digest_of(
-        {name: source.embodiment for name, source in settings.sources.items()},
-        {group: list(rules) for group, rules in settings.valid_datasets.items()},
-        {name: list(formats) for name, formats in settings.exports.items()},
-        {name: settings.embodiments_in(name) for name in settings.mixtures},
-        [settings.videos.enabled, bool(settings.frame_cache), list(settings.publish)],
-        [settings.schedule, settings.sensor.interval_seconds, settings.cluster],
-        settings.checks,
-        bool(settings.mirror),
-    )
+PROJECT, LOCK, OCCASION = "robomill_project", "robomill_lock", "robomill_occasion"
+COMMAND_TAG = "robomill/command"  # On the runs that robomill itself starts.
 
 
 class ProjectResource(dg.ConfigurableResource[Project]):
@@ -40,16 +30,32 @@ class ProjectResource(dg.ConfigurableResource[Project]):
 
     def open(self) -> Project:
         project = open_project(Path(self.settings_file))
-        if graph_key(project.settings) != self.loaded_graph:
-            raise SettingsError(
-                f"{self.settings_file} now calls for other assets or automation. Reload the "
-                "definitions (Deployment, then Reload), or start `robomill ui` again."
-            )
+        require_graph(self.settings_file, project.settings, self.loaded_graph)
         return project
 
     def create_resource(self, context: dg.InitResourceContext) -> Project:
         with failing_plainly():
-            return self.open()
+            try:
+                return self.open()
+            except RobomillError as error:
+                post_project_notice(Path(self.settings_file), str(error), _command(context))
+                raise
+
+
+class OccasionResource(dg.ConfigurableResource[Occasion]):
+    """What the report says of the call that it was written for."""
+
+    settings_file: str
+    project: dg.ResourceDependency[Project]
+
+    def create_resource(self, context: dg.InitResourceContext) -> Occasion:
+        output = self.project.workspace.root
+        return project_occasion(Path(self.settings_file), output, _command(context))
+
+
+def _command(context: dg.InitResourceContext) -> str | None:
+    run = context.run
+    return run.tags.get(COMMAND_TAG, f"Dagster run {run.run_id}") if run else None
 
 
 class OutputLock(dg.ConfigurableResource[None]):
@@ -66,6 +72,10 @@ class OutputLock(dg.ConfigurableResource[None]):
                 stack.enter_context(workspace.locked())
                 stack.enter_context(_noting_the_holder(workspace.state / "running.json", context))
                 keep_released_output(workspace)
+                run = context.run
+                if run and keys.MANIFEST in (run.asset_selection or [keys.MANIFEST]):
+                    with contextlib.suppress(RobomillError):  # A step will fail with that.
+                        note_attempt(self.project, local_state(self.project), run.run_id)
             yield
 
 

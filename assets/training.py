@@ -7,15 +7,26 @@ from typing import Any
 import dagster as dg
 
 from assets import keys
-from assets.failures import failing_plainly
-from assets.project import RESOURCES, folder_result, project_asset, project_of
+from assets.links import output_url
+from assets.norm_stats import stats_metadata
+from assets.project import (
+    RESOURCES,
+    folder_result,
+    log_rewritten,
+    project_asset,
+    project_of,
+    project_step,
+)
+from pipeline.digest import digest_of
+from pipeline.errors import RobomillError
 from pipeline.findings import listed
 from pipeline.settings import Settings
 from pipeline.sides import TRAIN, Side
 from pipeline.stages.finish import finish
 from pipeline.stages.merge import Built
-from pipeline.stages.pictures import make_frame_cache, make_videos
+from pipeline.stages.project import Project
 from pipeline.stages.train import Trained, make_splits, make_training
+from pipeline.stages.watch import local_state, note_built
 from pipeline.training.checks import NO_LEAKAGE, NORMALIZED_ACTIONS, TRAINING_STATS
 
 _COVERAGE = "window_coverage"
@@ -39,8 +50,7 @@ def splits_asset(settings: Settings) -> dg.AssetsDefinition:
     )
     def splits(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """Which episodes train, and which belong to each validation group."""
-        with failing_plainly():
-            result, was_current = make_splits(project_of(context))
+        result, was_current = make_splits(project_of(context))
         metadata: dict[str, Any] = {"up_to_date": was_current}
         for name, saved in result.embodiments.items():
             metadata[f"train/{name}"] = len(saved.split.train)
@@ -50,7 +60,8 @@ def splits_asset(settings: Settings) -> dg.AssetsDefinition:
             metadata["notes"] = notes
         leaks = [leak for _, saved in parts for leak in saved.leaks]
         check = dg.AssetCheckResult(passed=not leaks, metadata={"leaks": listed(leaks)})
-        yield dg.MaterializeResult(metadata=metadata, check_results=[check])
+        version = dg.DataVersion(digest_of(result))
+        yield dg.MaterializeResult(metadata=metadata, data_version=version, check_results=[check])
 
     return splits
 
@@ -72,31 +83,22 @@ def training_assets(settings: Settings, embodiment: str) -> dg.AssetsDefinition:
     # One step, because the stats and the folders that carry them must change together.
     @dg.multi_asset(
         name=keys.step_name(dg.AssetKey(["training", embodiment])),
-        specs=[
-            spec.replace_attributes(skippable=True, group_name=keys.group_name(spec.key))
-            for spec in specs
-        ],
+        specs=[spec.replace_attributes(skippable=True) for spec in specs],
         check_specs=checks,
         can_subset=True,
         required_resource_keys=RESOURCES,
     )
+    @project_step
     def training(context: dg.AssetExecutionContext) -> Iterator[Any]:
         project = project_of(context)
-        with failing_plainly():
-            result = make_training(project, embodiment)
+        result = make_training(project, embodiment)
         failed = [outcome for outcome in result.stats.outcomes if not outcome.passed]
-        built: dict[dg.AssetKey, tuple[Path, object]] = {
-            stats_key: (project.workspace.stats(embodiment), result.stats)
-        }
-        built |= {
-            key: (project.workspace.training(embodiment, s), result.folders[s])
-            for s, key in sides.items()
-        }
-        for key, (path, summary) in built.items():
-            if key in context.selected_asset_keys and not failed:
-                yield folder_result(
-                    path, Built(result.key, summary, result.was_current), asset_key=key
-                )
+        selected = context.selected_asset_keys
+        folders = {} if failed else _folder_results(project, embodiment, result, sides)
+        yield from (own for key, own in folders.items() if key in selected)
+        if not result.was_current:
+            beside = [key for key in folders if key not in selected or stats_key not in selected]
+            log_rewritten(context, *(folders[key] for key in beside))
         for check in _check_results(result, sides):
             if (
                 check.asset_key
@@ -105,11 +107,26 @@ def training_assets(settings: Settings, embodiment: str) -> dg.AssetsDefinition:
             ):
                 yield check
         if failed:
-            raise dg.Failure(
-                f"{failed[0].check}: {failed[0].detail}", {"exit_code": 1}, allow_retries=False
-            )
+            raise RobomillError(f"{failed[0].check}: {failed[0].detail}")
 
     return training
+
+
+def _folder_results(
+    project: Project, embodiment: str, trained: Trained, sides: dict[Side, dg.AssetKey]
+) -> dict[dg.AssetKey, dg.MaterializeResult[Any]]:
+    workspace, stats_key = project.workspace, keys.norm_stats(embodiment)
+
+    def result(key: dg.AssetKey, path: Path, summary: object, **more: Any) -> Any:
+        built = Built(trained.key, summary, trained.was_current)
+        return folder_result(path, built, asset_key=key, **more)
+
+    figures = stats_metadata(workspace.stats(embodiment), workspace.training(embodiment))
+    stats = result(stats_key, workspace.stats(embodiment), trained.stats, metadata=figures)
+    return {stats_key: stats} | {
+        key: result(key, workspace.training(embodiment, side), trained.folders[side])
+        for side, key in sides.items()
+    }
 
 
 def _check_results(
@@ -133,44 +150,24 @@ def _check_results(
         )
 
 
-def videos_asset(embodiment: str, group: str) -> dg.AssetsDefinition:
-    key = dg.AssetKey(["videos", group, embodiment])
-
-    @project_asset(key, [keys.training(embodiment, Side(group))])
-    def videos(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        """Videos of the validation episodes."""
-        project = project_of(context)
-        with failing_plainly():
-            built = make_videos(project, embodiment, group)
-        yield folder_result(project.workspace.videos(embodiment, group), built)
-
-    return videos
-
-
-def frames_asset(embodiment: str) -> dg.AssetsDefinition:
-    key = dg.AssetKey(["frames", embodiment])
-
-    @project_asset(key, [keys.merged(embodiment)])
-    def frames(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        """Every frame, decoded at training size, for WindowDataset to map."""
-        project = project_of(context)
-        with failing_plainly():
-            built = make_frame_cache(project, embodiment)
-        yield folder_result(project.workspace.frames(embodiment), built)
-
-    return frames
-
-
 def manifest_asset(deps: Sequence[dg.AssetKey]) -> dg.AssetsDefinition:
     @project_asset(keys.MANIFEST, deps)
     def manifest(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """What the output was built from. It is kept as the newest version."""
         project = project_of(context)
-        with failing_plainly():
-            version, was_current = finish(project)
+        state = local_state(project)
+        version, was_current = finish(project)
+        note_built(project, state)
         path = dg.MetadataValue.path(project.workspace.manifest)
         yield dg.MaterializeResult(
-            metadata={"path": path, "version": version, "up_to_date": was_current},
+            metadata={
+                "version": version,
+                "file": dg.MetadataValue.url(
+                    output_url(project.workspace, project.workspace.manifest)
+                ),
+                "path": path,
+                "up_to_date": was_current,
+            },
             data_version=dg.DataVersion(version),
         )
 

@@ -43,7 +43,7 @@ class _Lines(tqdm):  # type: ignore[type-arg]
 def progress(label: str, total: int) -> "tqdm[Any]":
     is_silent = not log.isEnabledFor(logging.INFO)
     options: dict[str, Any] = {"desc": label, "total": total, "leave": False, "disable": is_silent}
-    if sys.stderr.isatty():
+    if sys.stderr.isatty() and any(isinstance(h, logging.StreamHandler) for h in log.handlers):
         shape = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
         return tqdm(delay=1, bar_format=shape, **options)
     shape = "{desc}: {percentage:.0f}% after {elapsed}"

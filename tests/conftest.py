@@ -11,6 +11,7 @@ import pytest  # noqa: E402
 pytest.register_assert_rewrite("tests.kit")
 
 from pipeline.cli.main import main  # noqa: E402
+from tests.kit.hub import TOKEN, Hub  # noqa: E402
 from tests.kit.running import Finished  # noqa: E402
 
 
@@ -50,6 +51,26 @@ def merge(cli, tmp_path):
         return tmp_path / name
 
     return run
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    server = Hub()
+    environment = {
+        "HF_ENDPOINT": server.url,
+        "HF_HOME": tmp_path / "hf",
+        "HF_TOKEN": TOKEN,
+        "HF_HUB_DISABLE_XET": 1,
+        "NO_PROXY": "127.0.0.1",
+    }
+    for name, value in environment.items():
+        monkeypatch.setenv(name, str(value))
+    for name in ("HF_HUB_OFFLINE", "HF_HUB_CACHE"):
+        monkeypatch.delenv(name, raising=False)
+    yield server
+    server.released.set()
+    server.shutdown()
+    server.server_close()
 
 
 @pytest.fixture

@@ -78,6 +78,4 @@ def _attempt(path: Path) -> tuple[Project, RunOutcome, Report | None]:
         outcome: RunOutcome = launch.run_everything(path, home, bool(project.settings.cluster))
         is_reported = "validation_report" in outcome.assets
         report = load(project.report / "report.json", Report) if is_reported else None
-        if outcome.messages:
-            post_project_notice(path, "\n".join(dict.fromkeys(outcome.messages)))
     return project, outcome, report

@@ -81,6 +81,7 @@ def start_ui(config: Path | None, port: int) -> int:
     # Dagster imports from the current folder, where a pipeline.py would hide the package.
     os.chdir(project.workspace.state)
     os.environ["ROBOMILL_REVIEW_URL"] = review = start_beside(path, port)
+    os.environ["ROBOMILL_UI_URL"] = f"http://127.0.0.1:{port}"
     print(f"The UI starts at http://127.0.0.1:{port}. Stop it with Ctrl+C.")
     print(f"The review page is at {review}.", flush=True)
     command = ["-m", "dagster", "dev", "-w", str(workspace), "-h", "127.0.0.1", "-p", str(port)]

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pipeline.report.document import Report
-from pipeline.report.plots import Bar, Scale
+from pipeline.report.plots import Bar, Plot, Scale, bars_plot
 from pipeline.sources.episode import ACTION, STATE
-
-_MOST_BARS = 1000
 
 
 @dataclass(frozen=True)
@@ -25,12 +23,22 @@ class Comparison:
         bars = [bar for own in self.dimensions.values() for bar in own]
         return Scale(min(bar.low for bar in bars), max(bar.high for bar in bars))
 
+    @property
+    def plot(self) -> Plot:
+        bars = [
+            bar._replace(label=f"{label}, {bar.label}" if self.sources > 1 else label)
+            for label, own in self.dimensions.items()
+            for bar in own
+        ]
+        cut = f", first {len(self.dimensions)} dimensions" * (len(self.dimensions) < self.width)
+        return bars_plot(f"{self.feature} of {self.embodiment}, in the kept episodes{cut}", bars)
+
 
 def dimension_label(at: int, names: list[str] | tuple[str, ...]) -> str:
     return f"{at} {names[at]}" if at < len(names) else str(at)
 
 
-def comparisons(report: Report) -> Iterator[Comparison]:
+def comparisons(report: Report, most_bars: int = 1000) -> Iterator[Comparison]:
     for embodiment in dict.fromkeys(source.embodiment for source in report.sources.values()):
         for key in (ACTION, STATE):
             ranges = {
@@ -48,6 +56,6 @@ def comparisons(report: Report) -> Iterator[Comparison]:
                     for name, own in ranges.items()
                     if at < len(own.min)
                 ]
-                for at in range(min(width, max(8, _MOST_BARS // len(ranges))))
+                for at in range(min(width, max(1, most_bars // len(ranges))))
             }
             yield Comparison(embodiment, key, width, len(ranges), dimensions)

@@ -99,12 +99,16 @@ class Project:
             return LocalCopy(self.workspace, name, source).locate(refresh)
         if source.hub is None:
             return locate(name, source)
-        pin = self.workspace.state / "commits" / f"{digest_of(source.hub, source.revision)}.json"
+        pin = self.pin_file(name)
         files = None if refresh else load(pin, SourceFiles)
         if files is None or (not files.fault and files.commit):
             files = locate(name, source, files.commit if files else None)
             save(pin, SourceFiles((), files.commit, files.fault))
         return files
+
+    def pin_file(self, name: str) -> Path:
+        source = self.settings.sources[name]
+        return self.workspace.state / "commits" / f"{digest_of(source.hub, source.revision)}.json"
 
     def _as_listed(self, name: str, manifest: Manifest, refresh: bool) -> SourceFiles:
         entry, source = manifest.sources[name], self.settings.sources[name]

@@ -1,20 +1,27 @@
-"""Decide, tick by tick, whether changed sources or settings call for a run."""
+"""Decide, tick by tick, whether changed sources or settings call for a run.
+
+Runs note what they tried and what they built, whoever started them. The sensor compares with that.
+"""
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from pipeline.digest import digest_of
-from pipeline.errors import RobomillError
+from pydantic_core import to_json
+
+from pipeline import __version__
+from pipeline.digest import STAGE_VERSIONS, digest_of
+from pipeline.errors import SettingsError
 from pipeline.findings import Unreadable
 from pipeline.remote.address import is_address
 from pipeline.remote.fetch import LocalCopy
 from pipeline.remote.listing import ask_buckets
 from pipeline.settings import Source
-from pipeline.sides import TRAIN
+from pipeline.sources.locate import SourceFiles
+from pipeline.stages.gate import SavedVerdict, verdict_file
 from pipeline.stages.project import Project
-from pipeline.stages.train import require_training
-from pipeline.store.records import load
+from pipeline.store.records import load, save, save_if_changed
 
 # For all Hub sources together. Dagster gives up on a tick after a minute.
 HUB_SECONDS = 10.0
@@ -29,30 +36,103 @@ class Watch:
     launched: str = ""
     # Of a source in a bucket, the fingerprint of its listing.
     commits: dict[str, str] = field(default_factory=dict)
+    notes_at_launch: str = ""  # They change once any run has started.
+    trouble: str = field(default="", compare=False)  # Why a source could not be looked at.
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    state: str
+    run: str
+
+
+@dataclass(frozen=True)
+class _Built:
+    state: str
+    commits: dict[str, str]
+    verdict: str | None
+
+
+def _attempt_file(project: Project) -> Path:
+    return project.workspace.state / "attempt.json"
+
+
+def _built_file(project: Project) -> Path:
+    return project.workspace.state / "built.json"
+
+
+def local_state(project: Project) -> str:
+    """Digest all that a run depends on, but for what is on the Hub or in a bucket."""
+    settings = project.settings
+    local = (n for n, s in settings.sources.items() if not (s.hub or is_address(s.path)))
+    marks = [project.locate(name).fingerprint for name in local]
+    code = (project.code_keys, STAGE_VERSIONS, __version__)
+    return digest_of(settings, marks, project.edit_effects, code)
+
+
+def _read_commits(project: Project) -> dict[str, str]:
+    """Return the commits and listings that the last run read. No request is made."""
+    commits = {}
+    for name, source in project.settings.sources.items():
+        if source.hub:
+            pin = load(project.pin_file(name), SourceFiles)
+            commits[name] = (pin.commit if pin else None) or ""
+        elif is_address(source.path):
+            whole = LocalCopy(project.workspace, name, source).whole()
+            commits[name] = whole.listed if whole else ""
+    return commits
+
+
+def _last_verdict(project: Project) -> str | None:
+    saved = load(verdict_file(project), SavedVerdict)
+    return saved.inputs if saved else None
+
+
+def note_attempt(project: Project, state: str, run: str) -> None:
+    """What a run noted first holds: a change after that calls for another."""
+    before = load(_attempt_file(project), _Attempt)
+    if before is None or before.run != run:
+        save(_attempt_file(project), _Attempt(state, run))
+
+
+def note_built(project: Project, state: str) -> None:
+    built = _Built(state, _read_commits(project), _last_verdict(project))
+    save_if_changed(_built_file(project), to_json(built))
+    _attempt_file(project).unlink(missing_ok=True)
 
 
 def tick(project: Project, before: Watch, now: float) -> tuple[Watch, str | None]:
     """Return the new memory, and why no run starts; None starts one."""
     settings = project.settings
-    on_hub = {name: source for name, source in settings.sources.items() if source.hub}
+    _ = project.edits, project.code  # What is wrong with these is not cured by waiting.
     in_buckets = {name: str(s.path) for name, s in settings.sources.items() if is_address(s.path)}
-    remote = [*on_hub, *in_buckets]
-    marks = [project.locate(name).fingerprint for name in settings.sources if name not in remote]
+    try:
+        local = local_state(project)
+        listings, refusals = ask_buckets(in_buckets)
+    except SettingsError as error:
+        return replace(before, seen="", trouble=""), f"Waiting for recordings. {error}"
+    on_hub = {name: source for name, source in settings.sources.items() if source.hub}
     answers, trouble = _ask_hub(on_hub) if on_hub else ({}, "")
-    listings, refusals = ask_buckets(in_buckets)
-    answers, trouble = answers | listings, trouble + refusals
+    answers, trouble, read = answers | listings, trouble + refusals, _read_commits(project)
     # An outage is no change of the source.
-    commits = {name: answers.get(name) or before.commits.get(name, "") for name in remote}
-    state = digest_of(settings, marks, commits, project.edit_effects, *project.code_keys)
-    watch = replace(before, seen=state, commits=commits)
-    if state != before.seen:
-        watch = replace(watch, seen_since=now)
-    if state == watch.launched:
+    commits = {n: answers.get(n) or before.commits.get(n) or read[n] for n in read}
+    state = digest_of(local, commits)
+    since = before.seen_since if state == before.seen else now
+    watch = replace(before, seen=state, seen_since=since, commits=commits, trouble=trouble.strip())
+    built, attempt = load(_built_file(project), _Built), load(_attempt_file(project), _Attempt)
+    verdict = _last_verdict(project)
+    is_built = built == _Built(local, commits, verdict) and project.workspace.manifest.is_file()
+    if is_built and (attempt is None or attempt.state == local):
+        news = "Nothing changed." if state == before.seen else "The output is up to date."
+        return replace(watch, launched=""), news + trouble
+    if attempt and attempt.state == local and (commits == read or watch.launched == state):
+        return watch, f"Nothing changed since a run that failed or has not ended.{trouble}"
+    notes = digest_of(built, attempt, verdict)
+    if (watch.launched, watch.notes_at_launch) == (state, notes):
         return watch, f"Nothing changed.{trouble}"
-    if now - watch.seen_since < settings.sensor.settle_seconds:
+    if now - since < settings.sensor.settle_seconds:
         return watch, f"Waiting until nothing has changed for {settings.sensor.settle_seconds:g} s."
-    watch = replace(watch, launched=state)
-    return watch, "The output is up to date." if _is_built(project, commits) else None
+    return replace(watch, launched=state, notes_at_launch=notes), None
 
 
 def _ask_hub(sources: Mapping[str, Source]) -> tuple[dict[str, str], str]:
@@ -76,29 +156,3 @@ def _ask_hub(sources: Mapping[str, Source]) -> tuple[dict[str, str], str]:
         except Unreadable as error:
             trouble += f" {error}"
     return commits, trouble
-
-
-def _is_fetched(project: Project, name: str, commit: str, built_commit: str | None) -> bool:
-    source = project.settings.sources[name]
-    if source.hub is None:
-        whole = LocalCopy(project.workspace, name, source).whole()
-        return whole is not None and whole.listed == commit
-    from pipeline.hub.download import whole_download
-
-    return commit == built_commit and whole_download(source.hub, commit) is not None
-
-
-def _is_built(project: Project, commits: dict[str, str]) -> bool:
-    built = (load(project.workspace.root / "manifest.json", dict) or {}).get("sources", {})
-    # Looking at the output would fetch what the cache has lost, and that is a run's work.
-    if not all(
-        commit and _is_fetched(project, name, commit, built.get(name, {}).get("commit"))
-        for name, commit in commits.items()
-    ):
-        return False
-    try:
-        return bool(built) and all(
-            require_training(project, e, TRAIN) for e in project.settings.embodiment_names
-        )
-    except RobomillError:
-        return False

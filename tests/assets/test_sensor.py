@@ -11,7 +11,15 @@ from pipeline.stages.project import Project
 from pipeline.stages.watch import Watch, tick
 from tests.kit.lerobot import move_span, write_lerobot
 from tests.kit.oracle import assert_sound, read_json, snapshot
-from tests.kit.running import COMMAND, background, free_port, materialized, wait_for, write_settings
+from tests.kit.running import (
+    COMMAND,
+    background,
+    free_port,
+    materialize,
+    materialized,
+    wait_for,
+    write_settings,
+)
 
 
 def test_each_change_starts_one_run_once_it_has_settled(tmp_path):
@@ -41,12 +49,63 @@ def test_each_change_starts_one_run_once_it_has_settled(tmp_path):
     assert starts() == [2]
 
 
-def test_settings_that_change_the_graph_ask_for_a_reload(tmp_path):
-    sensor = build_definitions(write_settings(tmp_path, {"a": "a"})).resolve_sensor_def(
-        "sources_changed"
-    )
+def _ticking(settings):
+    """Return a function that ticks once, and gives the reason for starting no run."""
+    sensor, cursor = build_definitions(settings).resolve_sensor_def("sources_changed"), None
+
+    def once():
+        nonlocal cursor
+        context = dg.build_sensor_context(cursor=cursor)
+        answer = sensor(context)
+        cursor = context.cursor
+        return getattr(answer, "skip_message", None)
+
+    return once
+
+
+def test_the_sensor_compares_with_what_runs_of_others_tried_and_built(tmp_path):
+    write_lerobot(tmp_path / "in/a", [5], cameras=())
+    settings = write_settings(tmp_path, {"a": "in/*"}, sensor={"settle_seconds": 0})
+    once = _ticking(settings)
+    assert [once(), once()] == [None, "Nothing changed."]
+    materialized(settings)
+    # Between two ticks, a recording comes, is built by hand, and goes.
+    added = write_lerobot(tmp_path / "in/b", [5], 9, cameras=())
+    materialized(settings)
+    shutil.rmtree(added)
+    assert [once(), once()] == [None, "Nothing changed."]
+    write_lerobot(added, [5], 9, cameras=(), columns=lambda _, values: values["action"].put(0, 7))
+    assert not materialize(settings).success
+    assert "a run that failed" in once()
+    shutil.rmtree(added)
+    assert once() is None
+
+
+def test_a_run_that_failed_below_the_report_is_not_repeated_but_a_part_is_completed(tmp_path):
+    write_lerobot(tmp_path / "a", [5], cameras=())
+    given = {"sensor": {"settle_seconds": 0}, "windows": {"pad_after": 0}}
+    settings = write_settings(tmp_path, {"a": "a"}, **given)
+    materialized(settings, "validation_report")
+    assert not materialize(settings, "splits").success
+    assert _ticking(settings)() is None
+    assert "long enough for a window" in materialize(settings).failures
+    assert "a run that failed" in _ticking(settings)()
+    assert "long enough for a window" in (tmp_path / "build/report/index.html").read_text()
+
+
+def test_a_tick_fails_if_the_sensor_cannot_work_and_waits_for_an_empty_source(tmp_path):
+    settings = write_settings(tmp_path, {"a": "a"})
+    once = _ticking(settings)
+    assert "Waiting for recordings" in once()
+    (tmp_path / "edits.yaml").write_text("[")
+    with pytest.raises(dg.Failure, match=r"edits\.yaml"):
+        once()
     write_settings(tmp_path, {"a": "a", "b": "b"})
-    assert "Reload" in sensor(dg.build_sensor_context()).skip_message
+    with pytest.raises(dg.Failure, match="Reload"):
+        once()
+    settings.write_text("sources: [")
+    with pytest.raises(dg.Failure, match="Cannot read"):
+        once()
 
 
 @pytest.mark.slow

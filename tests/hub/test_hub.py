@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from pipeline.hub.calls import call_hub
-from tests.kit.hub import TOKEN, Hub
+from tests.kit.hub import TOKEN
 from tests.kit.lerobot import move_span, write_lerobot
 from tests.kit.oracle import assert_sound, read_json, snapshot
 from tests.kit.running import command, wait_for, write_settings
@@ -48,26 +48,6 @@ def asking(script, *arguments):
             return process.stdout.readline().strip()
 
         yield ask
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    server = Hub()
-    environment = {
-        "HF_ENDPOINT": server.url,
-        "HF_HOME": tmp_path / "hf",
-        "HF_TOKEN": TOKEN,
-        "HF_HUB_DISABLE_XET": 1,
-        "NO_PROXY": "127.0.0.1",
-    }
-    for name, value in environment.items():
-        monkeypatch.setenv(name, str(value))
-    for name in ("HF_HUB_OFFLINE", "HF_HUB_CACHE"):
-        monkeypatch.delenv(name, raising=False)
-    yield server
-    server.released.set()
-    server.shutdown()
-    server.server_close()
 
 
 @pytest.mark.slow

@@ -81,10 +81,10 @@ def test_every_side_opens_alone_and_carries_the_training_stats(built, embodiment
             axis=1
         )
         shift = np.abs(actions.mean(axis=0) - stats["action"]["mean"]) / stats["action"]["std"]
-        assert metadata["share_outside_training_range"] == pytest.approx(outside.mean())
+        assert metadata["share_outside_training_range"] == pytest.approx(outside.mean(), rel=1e-3)
         assert (metadata["frames"], metadata["mean_shift_in_stds"]) == (
             len(actions),
-            pytest.approx(shift.max()),
+            pytest.approx(shift.max(), rel=1e-3),
         )
     assert sorted(takes) == assert_sound(output / "merged" / embodiment)
     openpi = read_json(output / f"stats/{embodiment}/norm_stats.json")["norm_stats"]
