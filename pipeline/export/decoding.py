@@ -11,9 +11,10 @@ import xxhash
 
 from pipeline import log
 from pipeline.catalog.episode import Place
-from pipeline.errors import SettingsError
+from pipeline.errors import GateClosed, SettingsError
 from pipeline.export.exporter import Exporter, Job
 from pipeline.export.plan import Member, Plan
+from pipeline.findings import Unreadable
 from pipeline.parallel import stop_if_given_up
 from pipeline.sources.episode import Camera, Recording
 from pipeline.validation.layout import View
@@ -32,12 +33,22 @@ def decoded(member: Member, name: str, view: View) -> Iterator[Picture]:
     assert member.episode.layout is not None
     is_resized = view.size != member.episode.layout.cameras[name].size
     shape, dtype = picture_type(view)
-    for picture in clip_pictures(member.episode.clip(name), view.size if is_resized else None):
+    for picture in _clip_pictures(member, name, view.size if is_resized else None):
         stop_if_given_up()
         if view.depth:
             picture = view.depth.from_codes(picture)
             picture = np.rint(picture).clip(0, 2**16 - 1) if dtype.kind == "u" else picture
         yield np.ascontiguousarray(picture, dtype).reshape(shape)
+
+
+def _clip_pictures(member: Member, name: str, size: tuple[int, int] | None) -> Iterator[Picture]:
+    try:
+        yield from clip_pictures(member.episode.clip(name), size)
+    except Unreadable as error:
+        raise GateClosed(
+            f"{name} of {member.episode.label} is damaged, so nothing was exported. {error} "
+            "`deep: true` finds all such episodes first."
+        ) from None
 
 
 def require_room(folder: Path, plan: Plan, frames: int) -> None:

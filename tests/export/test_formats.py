@@ -4,6 +4,7 @@ import logging
 import shutil
 from types import SimpleNamespace
 
+import av
 import h5py
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from pipeline.settings.exports import FORMATS
 from tests.export.loaders import LOADERS
 from tests.kit import marks
 from tests.kit.formats import write_aloha
-from tests.kit.lerobot import FRONT, STATE, write_lerobot
+from tests.kit.lerobot import FRONT, STATE, video_file, write_lerobot
 from tests.kit.oracle import assert_sound, decode, read_json, rows_of
 from tests.kit.running import materialized, write_settings
 
@@ -112,6 +113,19 @@ def test_raw_pictures_are_exactly_the_decoded_ones(to, source, tmp_path):
     np.testing.assert_array_equal(
         np.concatenate([e["pictures"]["front"] for e in episodes]), wanted
     )
+
+
+@pytest.mark.parametrize("to", ["rlds", "aloha"])
+def test_a_frame_that_cannot_be_decoded_is_named(to, tmp_path, cli):
+    source = write_lerobot(tmp_path / "a", [20], cameras=[FRONT])
+    with av.open(video_file(source, 0)) as container:
+        packet = list(container.demux(video=0))[7]  # No key frame, so the checks pass it over.
+    with video_file(source, 0).open("r+b") as file:
+        file.seek(packet.pos + 5)
+        file.write(bytes([0, 1] * packet.size)[: packet.size - 5])
+    done = cli("export", source, "--to", to, "-o", tmp_path / "out")
+    assert (done.code, f"{FRONT} of episode 0 of a is damaged" in done.err) == (1, True)
+    assert not (tmp_path / "out").exists()
 
 
 def test_rlds_shards_are_bounded_and_its_stats_are_of_training(source, tmp_path):
