@@ -7,6 +7,7 @@ from typing import Any
 
 from pipeline.api.direct import noting_a_refusal, write_checked
 from pipeline.api.options import PathLike, as_paths, local_output
+from pipeline.catalog.remedies import in_flags
 from pipeline.errors import SettingsError
 from pipeline.report.document import Report
 from pipeline.settings.exports import Export
@@ -50,6 +51,5 @@ def export(
     with noting_a_refusal(target):
         built, report = write_checked(as_paths(paths), target, options, write)
     found = built.summary
-    return Exported(
-        target, found.episodes, found.frames, found.episodes_by_side, found.notes, report
-    )
+    notes = list(map(in_flags, found.notes))
+    return Exported(target, found.episodes, found.frames, found.episodes_by_side, notes, report)

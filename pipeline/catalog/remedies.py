@@ -21,6 +21,7 @@ from pipeline.catalog.source import IngestedSource
 from pipeline.catalog.verdict import Verdict
 from pipeline.errors import SettingsError
 from pipeline.findings import Finding, errors_in, yaml_of
+from pipeline.settings.exports import Export
 from pipeline.settings.load import parse_value
 from pipeline.settings.schema import Embodiment, Settings, Source
 
@@ -62,7 +63,7 @@ def in_flags(text: str, placeholder: str = "", scopes: Mapping[str, str] | None 
 
 def _as_option(mention: re.Match[str], placeholder: str, scope: str | None) -> str:
     key, text, flags = mention["key"], mention["value"], _flags.get()
-    if key not in {*Source.model_fields, *Settings.model_fields, *Embodiment.model_fields}:
+    if not any(key in section.model_fields for section in (Source, Settings, Embodiment, Export)):
         return mention[0]
     if mention["embodiment"] and key == "fps":
         key = "resample"

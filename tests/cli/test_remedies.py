@@ -308,3 +308,10 @@ def test_any_key_comes_through_the_shell_as_it_is(key):
     with naming_flags(flags):
         text = in_flags(f"`drop: {yaml_of([key])}`")
     assert shlex.split(text[1:-1]) == ["--drop", key]
+
+
+def test_an_export_names_its_flags(cli, tmp_path):
+    call = ("export", filmed(tmp_path / "a"), "--to", "aloha", "-o", tmp_path / "out")
+    (flag,) = re.findall(r"Pass `(--\w+)`", cli(*call).out)
+    padded = cli(*call, flag)
+    assert (padded.code, flag in padded.out) == (0, False)

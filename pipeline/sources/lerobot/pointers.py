@@ -77,7 +77,7 @@ def never_renumbered(key: str) -> Finding:
         f"An earlier robomill wrote this dataset, and did not renumber {key} with the task table. "
         "It may point at wrong texts."
     )
-    remedy = f"Build the dataset again from its recordings, or set `drop: [{key}]`."
+    remedy = f"Build the dataset again from its recordings, or set {as_yaml('drop', key)}."
     return Finding("metadata-differs", problem, remedy, feature=key)
 
 
