@@ -143,9 +143,10 @@ def test_the_asset_is_behind_the_gate_and_no_part_of_a_version(store, tmp_path):
 @pytest.mark.slow
 def test_over_a_thousand_keys_and_a_kill_in_each_direction(store, tmp_path):
     source = write_lerobot(
-        tmp_path / "in", [4] * 1010, version="v2.1", cameras=(), columns=distinct
+        tmp_path / "in", [4] * 1000, version="v2.1", cameras=(), columns=distinct
     )
     keys = store.upload(source, "in")
+    assert len(keys) > 1000
     settings = write_settings(
         tmp_path,
         {"a": f"{store.url}/in"},
