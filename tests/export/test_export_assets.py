@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from assets.resources import graph_key
+from assets.reloading import graph_key
 from pipeline.errors import SettingsError
 from pipeline.settings import parse_settings
 from pipeline.training.norm_files import openvla_mask
