@@ -8,6 +8,7 @@ import av
 import h5py
 import numpy as np
 import pytest
+import zarr
 
 import robomill
 from pipeline.export.decoding import DecodingExporter
@@ -43,15 +44,23 @@ def test_the_raw_size_is_stated_first_and_refused_above_the_free_space(
     assert "51 frames take 0.001 GB raw" in caplog.text
 
 
+def _damage_a_picture(folder, to):
+    if to == "zarr":  # A changed bit of a compressed chunk can unpack to the same pictures.
+        pictures = zarr.open_array(folder / "train.zarr/data/front", mode="r+")
+        pictures[40, 5, 5] = pictures[40, 5, 5] ^ 1
+        return
+    largest = max((p for p in folder.rglob("*") if p.is_file()), key=lambda p: p.stat().st_size)
+    data = bytearray(largest.read_bytes())
+    data[len(data) * 9 // 10] ^= 1
+    largest.write_bytes(data)
+
+
 @pytest.mark.parametrize("to", DECODED)
 def test_a_picture_that_changes_on_the_disk_is_caught(to, source, tmp_path, monkeypatch):
     verify = DecodingExporter.verify
 
     def after_damage(self, folder, *arguments):
-        largest = max((p for p in folder.rglob("*") if p.is_file()), key=lambda p: p.stat().st_size)
-        data = bytearray(largest.read_bytes())
-        data[len(data) * 9 // 10] ^= 1
-        largest.write_bytes(data)
+        _damage_a_picture(folder, to)
         return verify(self, folder, *arguments)
 
     monkeypatch.setattr(DecodingExporter, "verify", after_damage)
