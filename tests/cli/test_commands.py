@@ -4,6 +4,7 @@ import sys
 
 import dagster as dg
 import h5py
+import pytest
 import yaml
 
 from tests.kit import formats
@@ -12,6 +13,7 @@ from tests.kit.oracle import assert_sound, read_json
 from tests.kit.running import command, materialized
 
 
+@pytest.mark.slow
 def test_the_demo_quarantines_one_episode_and_keeps_its_history(tmp_path):
     assert command("demo", tmp_path / "a demo").code == 0
     output = tmp_path / "a demo/build"

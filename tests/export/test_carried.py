@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import robomill
 from tests.kit.lerobot import FRONT, STATE, write_lerobot
@@ -63,6 +64,7 @@ def test_a_state_too_large_to_train_on_is_an_error(tmp_path, check):
     assert "Infinity" not in (merged / "meta/stats.json").read_text()
 
 
+@pytest.mark.slow
 def test_a_run_warns_of_a_black_camera_and_says_what_it_did_not_check(tmp_path):
     write_lerobot(tmp_path / "a", cameras=[FRONT], pictures=lambda e, frames: frames * (e != 2))
     done = command("run", "-c", write_settings(tmp_path, {"a": "a"}))

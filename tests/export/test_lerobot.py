@@ -166,13 +166,13 @@ def test_data_files_stay_under_their_limit(tmp_path, merge):
     [
         (
             {"cameras": ["observation.images.top", WRIST]},
-            ["observation.images.top", FRONT, "`rename`"],
+            ["observation.images.top", FRONT, "--rename"],
         ),
         ({"cameras": [FRONT]}, [WRIST, "drop"]),
-        ({"fps": 15}, ["15 fps", "30 fps", "`fps`"]),
-        ({"size": (96, 160)}, ["[96, 160]", "`image_size`"]),
+        ({"fps": 15}, ["15 fps", "30 fps", "--resample 15"]),
+        ({"size": (96, 160)}, ["[96, 160]", "--image-size"]),
         ({"names": ("y", "x", "z")}, ["joint-order", "names"]),
-        ({"columns": lambda _, v: v.update({STATE: v[STATE][:, :3]})}, [STATE, "`embodiment`"]),
+        ({"columns": lambda _, v: v.update({STATE: v[STATE][:, :3]})}, [STATE, "[3]"]),
     ],
 )
 def test_a_mismatch_names_feature_sources_and_setting(tmp_path, cli, other, words):

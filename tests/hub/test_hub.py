@@ -131,6 +131,7 @@ def test_a_full_disk_is_no_finding(error):
         call_hub("lab/cups", fail)
 
 
+@pytest.mark.slow
 def test_a_hub_that_never_answers_does_not_keep_local_changes_from_a_run(tmp_path, hub):
     write_lerobot(tmp_path / "in/a", [5], cameras=())
     sources = {"slow": {"hub": "lab/slow"}, "quick": {"hub": "lab/quick"}, "local": "in/*"}

@@ -107,6 +107,7 @@ def test_after_a_kill_at_any_moment_the_output_is_whole_and_the_next_run_finishe
     assert kills == 20
 
 
+@pytest.mark.slow
 def test_a_killed_run_does_not_stay_running_in_the_history(tmp_path):
     write_aloha(tmp_path / "in/episode_0.hdf5", 1, 900)
     settings = write_settings(tmp_path, {"a": {"path": "in", "fps": 30}})
@@ -120,6 +121,7 @@ def test_a_killed_run_does_not_stay_running_in_the_history(tmp_path):
         assert [run.status.value for run in instance.get_runs()] == ["SUCCESS", "FAILURE"]
 
 
+@pytest.mark.slow
 def test_a_write_that_fails_leaves_the_old_output(tmp_path):
     """A limit on file size fails writes midway, as a full disk does."""
     write_lerobot(tmp_path / "in/a", cameras=())
@@ -133,6 +135,7 @@ def test_a_write_that_fails_leaves_the_old_output(tmp_path):
     assert len(assert_sound(tmp_path / "build/merged/default")) == 8
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_take_turns(tmp_path):
     write_lerobot(tmp_path / "in/a")
     runs = [
