@@ -2,6 +2,7 @@
 
 import operator
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -67,10 +68,26 @@ class MixtureDataset:
         return (len(self._order) - self._start) // self._world_size
 
     def __getitem__(self, index: int) -> dict[str, Any]:
+        embodiment, window = self._draw(index)
+        return self._members[embodiment][window]
+
+    def __getitems__(self, indices: Iterable[int]) -> list[dict[str, Any]]:
+        """Return `[self[index] for index in indices]`, with the pictures decoded side by side."""
+        if type(self).__getitem__ is not MixtureDataset.__getitem__:
+            return [self[index] for index in indices]  # A DataLoader must not bypass a subclass.
+        draws = [self._draw(index) for index in indices]
+        windows: dict[str, list[int]] = {}
+        for embodiment, window in draws:
+            windows.setdefault(embodiment, []).append(window)
+        items = {name: iter(self._members[name].__getitems__(own)) for name, own in windows.items()}
+        return [next(items[embodiment]) for embodiment, _ in draws]
+
+    def _draw(self, index: int) -> tuple[str, int]:
+        """Return the embodiment of an item, and its window there."""
         step = range(len(self))[operator.index(index)]
         number, window = self._order[self._start + step * self._world_size + self._rank]
         source = self._card.sources[number]
-        return self._members[source.embodiment][source.first_window + window]
+        return source.embodiment, source.first_window + window
 
     def unnormalize(self, key: str, values: ArrayLike, embodiment: str) -> NDArray[np.float64]:
         """Return padded `action` or `observation.state` values in one robot's width and units."""

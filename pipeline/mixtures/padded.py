@@ -13,6 +13,7 @@ from pipeline.mixtures.plan import CAMERA_PREFIX
 from pipeline.sources.episode import ACTION, STATE
 from pipeline.store.stamps import read_stamp
 from pipeline.training.dataset import WindowDataset
+from pipeline.training.written import WrittenEpisode
 
 
 class PaddedWindows(WindowDataset):
@@ -29,8 +30,7 @@ class PaddedWindows(WindowDataset):
     def _image_size(self) -> tuple[int, int] | None:
         return self._mixture.image_size
 
-    def _item(self, index: int) -> dict[str, Any]:
-        plain, episode = self._window(index)
+    def _shaped(self, plain: dict[str, Any], episode: WrittenEpisode) -> dict[str, Any]:
         width, is_pad = self._mixture.width, plain[f"{ACTION}_is_pad"]
         item = {"source": episode.source, "embodiment": self.embodiment}
         item |= {key: plain[key] for key in ("task", "episode_hash")}

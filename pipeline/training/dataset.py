@@ -1,7 +1,7 @@
 """Read normalised training windows."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from pipeline.store.workspace import Workspace
 from pipeline.training.card import CARD_FILE, TrainingCard
 from pipeline.training.mapped import WINDOWS, Arrays, read_arrays
 from pipeline.training.normalizer import Normalizer
-from pipeline.training.pictures import CachedPictures, Replaced, VideoPictures, version_of
+from pipeline.training.pictures import CachedPictures, Observed, Replaced, VideoPictures, version_of
 from pipeline.training.relative import reference, relative_mask, relative_windows
 from pipeline.training.windows import WINDOWS_FILE, slot_rows
 from pipeline.training.written import WrittenDataset, WrittenEpisode
@@ -98,8 +98,17 @@ class WindowDataset:
         return read_arrays(self._data, list(keys))
 
     def __getitem__(self, index: int) -> dict[str, Any]:
+        return self._batch([index])[0]
+
+    def __getitems__(self, indices: Iterable[int]) -> list[dict[str, Any]]:
+        """Return `[self[index] for index in indices]`, with the pictures decoded side by side."""
+        if type(self).__getitem__ is not WindowDataset.__getitem__:
+            return [self[index] for index in indices]  # A DataLoader must not bypass a subclass.
+        return self._batch(list(indices))
+
+    def _batch(self, indices: Sequence[int]) -> list[dict[str, Any]]:
         try:
-            return self._item(index)
+            return self._items(indices)
         except Replaced:
             if not self._lease.move_to_version():
                 raise NotTrainingData(
@@ -107,15 +116,27 @@ class WindowDataset:
                     "Open it again."
                 ) from None
             self._open()
-            return self._item(index)
+            return self._items(indices)
 
-    def _item(self, index: int) -> dict[str, Any]:
-        return self._window(index)[0]
-
-    def _window(self, index: int) -> tuple[dict[str, Any], WrittenEpisode]:
+    def _items(self, indices: Sequence[int]) -> list[dict[str, Any]]:
+        if not indices:
+            return []
         is_unread = "_tables" not in vars(self)
         if is_unread and version_of(self._data.folder / CARD_FILE) != self._version:
             raise Replaced
+        items, paddings, observed = zip(*map(self._window, indices), strict=True)
+        for camera, batch in self._pictures.read(observed, self.cameras).items():
+            depth = self._data.layout.cameras[camera].depth
+            for item, is_pad, pictures in zip(items, paddings, batch, strict=True):
+                item[camera] = depth.from_codes(pictures)[..., None] if depth else pictures
+                item[f"{camera}_is_pad"] = is_pad[: self.n_obs_steps].copy()
+        return [self._shaped(item, own.episode) for item, own in zip(items, observed, strict=True)]
+
+    def _shaped(self, item: dict[str, Any], episode: WrittenEpisode) -> dict[str, Any]:
+        return item
+
+    def _window(self, index: int) -> tuple[dict[str, Any], NDArray[np.bool_], Observed]:
+        """Return an item without its pictures, its padded steps, and the frames that it shows."""
         if not self._length:
             raise IndexError(index)
         columns = self._tables
@@ -141,12 +162,7 @@ class WindowDataset:
             item[key] = stored[:, 0].tolist() if stored.dtype == object else stored
             item[f"{key}_is_pad"] = is_pad.copy()
         frames = rows[: self.n_obs_steps] - (self._ends[number] - episode.length)
-        shown = self._pictures.read(episode, self.cameras, frames)
-        for camera, pictures in zip(self.cameras, shown, strict=True):
-            depth = self._data.layout.cameras[camera].depth
-            item[camera] = depth.from_codes(pictures)[..., None] if depth else pictures
-            item[f"{camera}_is_pad"] = is_pad[: self.n_obs_steps].copy()
-        return item, episode
+        return item, is_pad, Observed(episode, frames)
 
     def unnormalize(self, key: str, values: ArrayLike) -> NDArray[np.float64]:
         """Return `action` or `observation.state` in the robot's units."""

@@ -21,7 +21,7 @@ def first_rows(folder: Path) -> dict[str, int]:
     return dict(json.loads((folder / _INDEX).read_bytes()))
 
 
-def _shapes(
+def picture_shapes(
     dataset: WrittenDataset, size: tuple[int, int] | None
 ) -> dict[str, tuple[tuple[int, ...], str]]:
     return {
@@ -33,7 +33,7 @@ def _shapes(
 def cache_bytes(dataset: WrittenDataset, size: tuple[int, int] | None) -> int:
     frame = sum(
         math.prod(shape) * np.dtype(kind).itemsize
-        for shape, kind in _shapes(dataset, size).values()
+        for shape, kind in picture_shapes(dataset, size).values()
     )
     return frame * int(dataset.lengths.sum())
 
@@ -41,7 +41,7 @@ def cache_bytes(dataset: WrittenDataset, size: tuple[int, int] | None) -> int:
 def write_frame_cache(folder: Path, dataset: WrittenDataset, size: tuple[int, int] | None) -> None:
     starts = (np.cumsum(dataset.lengths) - dataset.lengths).tolist()
     jobs = []
-    for camera, (shape, kind) in _shapes(dataset, size).items():
+    for camera, (shape, kind) in picture_shapes(dataset, size).items():
         with cache_file(folder, camera).open("wb") as file:
             header = {
                 "descr": kind,

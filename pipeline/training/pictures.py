@@ -1,21 +1,33 @@
 """Where WindowDataset gets its pictures: from the videos, or from the cache of decoded frames."""
 
+import contextlib
+import multiprocessing
 import os
 import threading
-from collections import OrderedDict
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.training.frame_cache import cache_file, first_rows
+from pipeline.parallel import worker_count
+from pipeline.training.frame_cache import cache_file, first_rows, picture_shapes
 from pipeline.training.written import WrittenDataset, WrittenEpisode
+from pipeline.video.clip import Clip
 from pipeline.video.decode import FrameReader, Picture
 from pipeline.video.index import Ints
 
 _MOST_OPEN_VIDEOS = 32
+_THREADS_IN_A_WORKER = 2
+
+
+class Observed(NamedTuple):
+    """The frames of an episode whose pictures a window holds."""
+
+    episode: WrittenEpisode
+    frames: Ints
 
 
 class Replaced(Exception):
@@ -30,58 +42,95 @@ def version_of(path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-class _Decoders:
-    """The open videos and helper threads of one thread in one process."""
+def _thread_count() -> int:
+    """A DataLoader's workers are daemons, and have the cores to share."""
+    is_worker = multiprocessing.current_process().daemon
+    return min(worker_count(), _THREADS_IN_A_WORKER) if is_worker else worker_count()
 
-    def __init__(self, cameras: int) -> None:
-        self.readers: OrderedDict[Path, FrameReader] = OrderedDict()
-        self.helpers = ThreadPoolExecutor(max(1, cameras - 1))
+
+class _Decoders:
+    """The threads and open videos of one process. A reader serves one thread at a time."""
+
+    def __init__(self, versions: Mapping[Path, tuple[int, int]]) -> None:
+        self.threads = ThreadPoolExecutor(_thread_count())
+        self._versions = versions
+        self._idle: list[FrameReader] = []  # The one that was used last is at the end.
+        self._lock = threading.Lock()
 
     def __del__(self) -> None:
-        for reader in self.readers.values():
+        for reader in self._idle:
             reader.close()
+
+    @contextlib.contextmanager
+    def reader(self, path: Path) -> Iterator[FrameReader]:
+        reader = self._take(path) or self._open(path)
+        try:
+            yield reader
+        finally:
+            with self._lock:
+                self._idle.append(reader)
+                if len(self._idle) > _MOST_OPEN_VIDEOS:
+                    self._idle.pop(0).close()
+
+    def _take(self, path: Path) -> FrameReader | None:
+        with self._lock:
+            for reader in reversed(self._idle):
+                if reader.index.path == path:
+                    self._idle.remove(reader)
+                    return reader
+        return None
+
+    def _open(self, path: Path) -> FrameReader:
+        if version_of(path) != self._versions.get(path):
+            raise Replaced
+        return FrameReader(path)
 
 
 class VideoPictures:
     def __init__(self, dataset: WrittenDataset, size: tuple[int, int] | None) -> None:
         self._dataset = dataset
         self._size = size
+        self._shapes = picture_shapes(dataset, size)
         self._versions = {path: version_of(path) for path in dataset.folder.glob("videos/*/*/*")}
-        self._decoders: dict[tuple[int, int], _Decoders] = {}
+        self._decoders: dict[int, _Decoders] = {}  # By process, since a fork has no threads.
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_decoders": {}}
 
-    def read(self, episode: WrittenEpisode, cameras: Sequence[str], frames: Ints) -> list[Picture]:
-        """Return the given frames of each camera. The cameras are decoded side by side."""
-        owner = (os.getpid(), threading.get_ident())
-        if owner not in self._decoders:
-            self._decoders[owner] = _Decoders(len(cameras))
-        decoders = self._decoders[owner]
-        first, count = int(frames[0]), int(frames[-1] - frames[0]) + 1
+    def read(self, windows: Sequence[Observed], cameras: Sequence[str]) -> dict[str, Picture]:
+        """Return an array of (windows, frames, ...) for each camera, decoded side by side."""
+        batch = {}
+        places: defaultdict[Path, defaultdict[int, list[Picture]]]
+        places = defaultdict(lambda: defaultdict(list))
+        for camera in cameras:
+            shape, kind = self._shapes[camera]
+            # One large array gets large memory pages, which are far cheaper to touch first.
+            batch[camera] = np.empty((len(windows), len(windows[0].frames), *shape), kind)
+            for (episode, frames), pictures in zip(windows, batch[camera], strict=True):
+                clip = self._dataset.clip(episode, camera)
+                for frame, place in zip(frames.tolist(), pictures, strict=True):
+                    places[clip.path][clip.first_frame + frame].append(place)
+        if os.getpid() not in self._decoders:
+            self._decoders[os.getpid()] = _Decoders(self._versions)
+        decoders = self._decoders[os.getpid()]
 
-        def decode(reader: FrameReader, offset: int) -> Picture:
-            pictures = list(reader.pictures(offset + first, count, self._size))
-            return np.stack([pictures[frame - first] for frame in frames])
+        def fill(run: Clip) -> None:
+            with decoders.reader(run.path) as reader:
+                pictures = reader.pictures(run.first_frame, run.frame_count, self._size)
+                for frame, picture in enumerate(pictures, run.first_frame):
+                    for place in places[run.path][frame]:
+                        place[...] = picture
 
-        clips = [self._dataset.clip(episode, camera) for camera in cameras]
-        jobs = [(self._reader(decoders, clip.path), clip.first_frame) for clip in clips]
-        others = [decoders.helpers.submit(decode, *job) for job in jobs[1:]]
-        try:
-            return [decode(*job) for job in jobs[:1]] + [other.result() for other in others]
-        finally:
-            wait(others)
+        runs = [run for path, frames in places.items() for run in _runs(path, frames)]
+        list(decoders.threads.map(fill, runs) if len(runs) > 1 else map(fill, runs))
+        return batch
 
-    def _reader(self, decoders: _Decoders, path: Path) -> FrameReader:
-        readers = decoders.readers
-        if path not in readers:
-            if version_of(path) != self._versions.get(path):
-                raise Replaced
-            readers[path] = FrameReader(path)
-            if len(readers) > _MOST_OPEN_VIDEOS:
-                readers.popitem(last=False)[1].close()
-        readers.move_to_end(path)
-        return readers[path]
+
+def _runs(path: Path, frames: Collection[int]) -> Iterator[Clip]:
+    """Frames that follow one another are decoded in one go, whichever windows show them."""
+    firsts = sorted(frame for frame in frames if frame - 1 not in frames)
+    lasts = sorted(frame for frame in frames if frame + 1 not in frames)
+    return (Clip(path, first, last - first + 1) for first, last in zip(firsts, lasts, strict=True))
 
 
 class CachedPictures:
@@ -94,9 +143,9 @@ class CachedPictures:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_arrays": {}}
 
-    def read(self, episode: WrittenEpisode, cameras: Sequence[str], frames: Ints) -> list[Picture]:
-        rows = self._first_rows[episode.episode_hash] + frames
-        return [self._array(camera)[rows] for camera in cameras]
+    def read(self, windows: Sequence[Observed], cameras: Sequence[str]) -> dict[str, Picture]:
+        rows = np.array([self._first_rows[e.episode_hash] + frames for e, frames in windows])
+        return {camera: self._array(camera)[rows] for camera in cameras}
 
     def _array(self, camera: str) -> Picture:
         if camera not in self._arrays:

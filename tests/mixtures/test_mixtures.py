@@ -117,6 +117,18 @@ def test_the_order_repeats_resumes_and_splits_over_ranks(built):
         MixtureDataset(built[0], rank=2, world_size=2)
 
 
+def test_a_batch_holds_the_same_items_as_indexing(built):
+    class Tagged(MixtureDataset):
+        def __getitem__(self, index):
+            return super().__getitem__(index) | {"tag": index}
+
+    indices = [*range(20), -1, 3]
+    for mixture in (MixtureDataset(built[0], rank=1, world_size=2), Tagged(built[0])):
+        batch = mixture.__getitems__(indices)
+        assert {item["embodiment"] for item in batch} == {"arm", "wide"}
+        np.testing.assert_equal(batch, [mixture[index] for index in indices])
+
+
 def test_rows_are_mapped_and_a_pickle_holds_none(built):
     mixture = MixtureDataset(built[0])
     _places(mixture)

@@ -24,7 +24,8 @@ def project(tmp_path):
 
 
 def _shown(dataset):
-    return [marks.read_picture(item[FRONT][-1]) for item in dataset]
+    items = dataset.__getitems__(range(len(dataset)))
+    return [marks.read_picture(item[FRONT][-1]) for item in items]
 
 
 def test_it_opens_and_passes_a_check_as_it_is(project, check):

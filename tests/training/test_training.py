@@ -3,10 +3,12 @@ import multiprocessing
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import av
 import numpy as np
+import psutil
 import pytest
 
 from pipeline.catalog.verdict import Selection
@@ -14,7 +16,7 @@ from pipeline.errors import GateClosed, SettingsError
 from pipeline.export.lerobot.videos import VideoPlan
 from pipeline.export.lerobot.writer import LeRobotWriter
 from pipeline.stages import train as train_stage
-from pipeline.training import Normalizer, WindowDataset, validation_datasets
+from pipeline.training import Normalizer, WindowDataset, pictures, validation_datasets
 from tests.kit import marks
 from tests.kit.formats import write_robomimic
 from tests.kit.lerobot import FRONT, STATE, WRIST, write_lerobot
@@ -125,8 +127,43 @@ def test_items_are_slices_of_the_source_and_cover_every_observation(built):
         )
 
 
+def test_a_batch_holds_the_same_items_as_indexing(built):
+    dataset = WindowDataset(built[0] / "training/train/arm")
+    scattered = np.random.default_rng(0).integers(len(dataset), size=25)
+    for indices in (scattered, range(len(dataset)), [3, -1, 3, 0], []):
+        batch = dataset.__getitems__(indices)
+        np.testing.assert_equal(batch, [dataset[index] for index in indices])
+        for item in batch:
+            _assert_item(dataset, item)
+    one, twin = dataset.__getitems__([3, 3])
+    assert not np.shares_memory(one[FRONT], twin[FRONT])
+    with pytest.raises(IndexError):
+        dataset.__getitems__([0, len(dataset)])
+
+
+def test_a_batch_does_not_bypass_a_subclass(built):
+    class Tagged(WindowDataset):
+        def __getitem__(self, index):
+            return super().__getitem__(index) | {"tag": index}
+
+    batch = Tagged(built[0] / "training/train/arm").__getitems__([4, 2])
+    assert [item["tag"] for item in batch] == [4, 2]
+
+
+def test_threads_share_a_dataset_and_few_videos_stay_open(built, monkeypatch):
+    monkeypatch.setattr(pictures, "_MOST_OPEN_VIDEOS", 2)
+    dataset, before = WindowDataset(built[0] / "training/train/arm"), psutil.Process().open_files()
+    batches = np.random.default_rng(0).integers(len(dataset), size=(12, 5))
+    with ThreadPoolExecutor(4) as pool:
+        read = list(pool.map(dataset.__getitems__, batches))
+    np.testing.assert_equal(read, [[dataset[index] for index in batch] for batch in batches])
+    opened = set(psutil.Process().open_files()) - set(before)
+    assert sum(file.path.endswith(".mp4") for file in opened) == 2
+
+
 def _read_all(dataset, results):
-    results.put([_assert_item(dataset, dataset[index]) for index in range(len(dataset))])
+    items = dataset.__getitems__(range(len(dataset)))
+    results.put([_assert_item(dataset, item) for item in items])
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -137,7 +174,10 @@ def test_workers_read_after_the_parent_has(built, method):
         multiprocessing.get_context(method),
     )
     expected, results = [_assert_item(dataset, item) for item in dataset], context.Queue()
-    workers = [context.Process(target=_read_all, args=(dataset, results)) for _ in range(2)]
+    workers = [
+        context.Process(target=_read_all, args=(dataset, results), daemon=is_daemon)
+        for is_daemon in (False, True)
+    ]
     for worker in workers:
         worker.start()
     assert [results.get(timeout=120) for _ in workers] == [expected] * 2
@@ -239,6 +279,7 @@ def test_the_frame_cache_gives_the_same_items_and_states_its_size_first(recorded
     for item, expected in zip(cached, decoded, strict=True):
         assert item[FRONT].shape == (2, 24, 40, 3)
         np.testing.assert_equal(item, expected)
+    np.testing.assert_equal(cached.__getitems__([5, 0]), [decoded[5], decoded[0]])
 
 
 def test_short_episodes_are_reported(recorded):
