@@ -61,7 +61,7 @@ class ClipMaker:
         partial = folder / f"{PARTIAL}{key}"
         try:
             pictures = _pictures(name, camera, length)
-            encode_pictures(pictures, partial, episode.ready.fps or 0, recipe.video)
+            encode_pictures(pictures, partial, episode.ready.fps or 0, recipe.video, length)
         except av.FFmpegError as error:
             raise_machine_fault(error)
             problem = f"The encoder refuses the pictures of {name}: {error.strerror}."

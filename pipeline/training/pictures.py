@@ -122,6 +122,7 @@ class VideoPictures:
                         place[...] = picture
 
         runs = [run for path, frames in places.items() for run in _runs(path, frames)]
+        runs.sort(key=lambda run: run.first_frame)  # So that threads seldom want the same file.
         list(decoders.threads.map(fill, runs) if len(runs) > 1 else map(fill, runs))
         return batch
 
