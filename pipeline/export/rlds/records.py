@@ -1,6 +1,7 @@
 """Episodes as tf.train.Example, in TFRecord shards of bounded size."""
 
 import contextlib
+import os
 import struct
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,18 +21,22 @@ _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 
 
 def picture_files(pictures: Iterable[Picture], scratch: Path) -> Iterator[bytes]:
-    """Pillow releases the interpreter lock only while it encodes into a real file."""
+    """Encode pictures of one size.
+
+    Pillow releases the interpreter lock only while it encodes into a real file.
+    """
+    image = None  # A new one for each small picture would cost half as much as its JPEG.
     with tempfile.TemporaryFile(dir=scratch, buffering=0) as file:
         for picture in pictures:
             file.seek(0)
             if picture.shape[2] == 3:
-                Image.fromarray(picture).save(file, "JPEG", quality=JPEG_QUALITY)
+                image = image or Image.new("RGB", picture.shape[1::-1])
+                image.frombytes(picture.data)
+                image.save(file, "JPEG", quality=JPEG_QUALITY)
             else:  # TFDS stores a float as the four bytes of a pixel.
                 depth = picture.view(np.uint8) if picture.dtype.kind == "f" else picture[..., 0]
                 Image.fromarray(depth).save(file, "PNG", compress_level=1)
-            size = file.tell()
-            file.seek(0)
-            yield file.read(size)
+            yield os.pread(file.fileno(), file.tell(), 0)
 
 
 def example(columns: Mapping[str, NDArray[Any]], files: Mapping[str, Sequence[bytes]]) -> bytes:
