@@ -1,6 +1,7 @@
 """A clip, and all that planners and checks need to know of one without decoding it."""
 
 import os
+from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -15,7 +16,7 @@ from pipeline.video.codec import packet_bytes, read_packet, read_setup
 from pipeline.video.convert import has_default_colours
 from pipeline.video.index import Ints, VideoIndex, read_index
 
-_READ_BYTES = 2**20
+_CHECKSUM_BLOCK_BYTES = 2**18  # Stays in the processor's cache between reading and hashing.
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,8 @@ def clip_checksum(clip: Clip) -> str:
     layout = [packets - stored[0], index.samples.sizes[stored], index.samples.keys[stored]]
     digest = xxhash.xxh3_64(track_header(clip) + np.array(layout, "<i8").tobytes())
     digest.update(bytes(astuple(index.orientation)))
-    with clip.path.open("rb", buffering=0) as file:
-        for start, end in byte_stretches(index, stored):
-            for at in range(start, end, _READ_BYTES):
-                digest.update(os.pread(file.fileno(), min(_READ_BYTES, end - at), at))
+    for block in read_stretches(clip.path, byte_stretches(index, stored), _CHECKSUM_BLOCK_BYTES):
+        digest.update(block)
     return digest.hexdigest()
 
 
@@ -87,6 +86,18 @@ def byte_stretches(index: VideoIndex, packets: Ints | slice) -> list[tuple[int, 
     breaks = np.flatnonzero(offsets[1:] != ends[:-1]) + 1
     starts, stops = offsets[np.append(0, breaks)], ends[np.append(breaks - 1, -1)]
     return list(zip(starts.tolist(), stops.tolist(), strict=True))
+
+
+def read_stretches(
+    path: Path, stretches: Iterable[tuple[int, int]], block_bytes: int
+) -> Iterator[memoryview]:
+    """Yield as much of them as the file holds. Each block is overwritten by the next."""
+    buffer = np.empty(block_bytes, np.uint8).data
+    with path.open("rb", buffering=0) as file:
+        for at, end in stretches:
+            while at < end and (count := os.preadv(file.fileno(), [buffer[: end - at]], at)):
+                yield buffer[:count]
+                at += count
 
 
 def _packets(index: VideoIndex, clip: Clip) -> Ints:

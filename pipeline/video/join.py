@@ -1,9 +1,6 @@
-"""Write an MP4 from runs of packets in other MP4s. The kernel copies the bytes."""
+"""Write an MP4 from runs of packets in other MP4s."""
 
-import errno
-import os
 import struct
-import sys
 from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
@@ -12,13 +9,15 @@ import numpy as np
 
 from pipeline.errors import SourceChanged
 from pipeline.video.boxes import box, full_box
-from pipeline.video.clip import Clip, byte_stretches, packet_run, track_header
+from pipeline.video.clip import Clip, byte_stretches, packet_run, read_stretches, track_header
 from pipeline.video.index import JOINED_MARK, Ints, read_index
 
 # Upper bounds on what the container adds, for planning under a size limit.
 BYTES_PER_FRAME = 16
 BYTES_PER_FILE = 800
 
+# Packets land at another place in their page, and for that large writes are faster than sendfile.
+_BLOCK_BYTES = 2**20
 _LEAST_TIMESCALE = 10_000
 _FILE_TYPE = box(b"ftyp", b"isom", struct.pack(">I", 512), b"isomiso2mp41")
 _IDENTITY = struct.pack(">9I", 0x10000, 0, 0, 0, 0x10000, 0, 0, 0, 0x40000000)
@@ -54,25 +53,10 @@ def join_clips(clips: Sequence[Clip], target: Path, fps: float) -> None:
     data_header = struct.pack(">I4sQ", 1, b"mdat", 16 + int(tables[0].sum()))
     with target.open("wb") as out:
         out.write(_FILE_TYPE + _movie(header, fps, delay, *tables, data_start) + data_header)
-        out.flush()
-        for clip, parts in zip(clips, stretches, strict=True):
-            with clip.path.open("rb", buffering=0) as source:
-                for start, end in parts:
-                    while start < end:
-                        copied = _copy(source.fileno(), out.fileno(), start, end - start)
-                        if not copied:
-                            raise SourceChanged(f"{clip.path} shrank after it was checked.")
-                        start += copied
-
-
-def _copy(source: int, target: int, offset: int, count: int) -> int:
-    if sys.platform == "linux":
-        try:
-            return os.sendfile(target, source, offset, count)
-        except OSError as error:
-            if error.errno != errno.EINVAL:  # Some network file systems cannot splice.
-                raise
-    return os.write(target, os.pread(source, min(count, 2**22), offset))
+        for clip, parts, own_sizes in zip(clips, stretches, sizes, strict=True):
+            blocks = read_stretches(clip.path, parts, _BLOCK_BYTES)
+            if sum(map(out.write, blocks)) != own_sizes.sum():
+                raise SourceChanged(f"{clip.path} shrank after it was checked.")
 
 
 def _words(*values: int) -> bytes:

@@ -6,9 +6,12 @@ import av
 import numpy as np
 import pytest
 
+from pipeline.errors import SourceChanged
 from pipeline.findings import Unreadable
 from pipeline.settings.schema import Video
 from pipeline.stats.cameras import sample_clip
+from pipeline.video import clip as clips
+from pipeline.video import join
 from pipeline.video.clip import Clip, can_copy, clip_checksum, track_header
 from pipeline.video.decode import FrameReader, clip_pictures
 from pipeline.video.encode import encode_pictures, keeping_priority
@@ -172,3 +175,24 @@ def test_ffmpeg_appends_our_file_and_a_recorded_one_in_either_order(
 def test_encoding_av1_as_root_leaves_no_real_time_thread(tmp_path):
     encode_pictures(marks.pictures(1, 4), tmp_path / "a.mp4", 30, Video(codec="av1"))
     assert os.sched_getscheduler(0) == os.SCHED_OTHER
+
+
+def test_the_size_of_the_blocks_changes_neither_copy_nor_checksum(tmp_path, monkeypatch):
+    clip = Clip(write_parts(tmp_path / "a.mp4", [Part()] * 2), 12, 12)
+    join_clips([clip, clip], tmp_path / "large.mp4", 30)
+    checksum = clip_checksum(clip)
+    monkeypatch.setattr(join, "_BLOCK_BYTES", 100)
+    monkeypatch.setattr(clips, "_CHECKSUM_BLOCK_BYTES", 77)
+    join_clips([clip, clip], tmp_path / "small.mp4", 30)
+    assert (tmp_path / "small.mp4").read_bytes() == (tmp_path / "large.mp4").read_bytes()
+    assert clip_checksum(clip) == checksum
+
+
+def test_a_source_that_lost_its_end_is_not_joined(tmp_path):
+    clip = Clip(tmp_path / "b.mp4", 0, 12)
+    join_clips([Clip(write_parts(tmp_path / "a.mp4", [Part()]), 0, 12)], clip.path, 30)
+    checksum = clip_checksum(clip)
+    os.truncate(clip.path, clip.path.stat().st_size - 1)
+    assert clip_checksum(clip) != checksum
+    with pytest.raises(SourceChanged, match="shrank"):
+        join_clips([clip], tmp_path / "c.mp4", 30)
