@@ -14,6 +14,7 @@ import numpy as np
 
 from pipeline.parallel import worker_count
 from pipeline.training.frame_cache import cache_file, first_rows, picture_shapes
+from pipeline.training.recycling import Recycler
 from pipeline.training.written import WrittenDataset, WrittenEpisode
 from pipeline.video.clip import Clip
 from pipeline.video.decode import FrameReader, Picture
@@ -49,10 +50,11 @@ def _thread_count() -> int:
 
 
 class _Decoders:
-    """The threads and open videos of one process. A reader serves one thread at a time."""
+    """The threads, memory and open videos of one process. A reader serves one thread at a time."""
 
     def __init__(self, versions: Mapping[Path, tuple[int, int]]) -> None:
         self.threads = ThreadPoolExecutor(_thread_count())
+        self.memory: defaultdict[str, Recycler] = defaultdict(Recycler)  # By camera.
         self._versions = versions
         self._idle: list[FrameReader] = []  # The one that was used last is at the end.
         self._lock = threading.Lock()
@@ -99,20 +101,19 @@ class VideoPictures:
 
     def read(self, windows: Sequence[Observed], cameras: Sequence[str]) -> dict[str, Picture]:
         """Return an array of (windows, frames, ...) for each camera, decoded side by side."""
-        batch = {}
+        if os.getpid() not in self._decoders:
+            self._decoders[os.getpid()] = _Decoders(self._versions)
+        decoders, batch = self._decoders[os.getpid()], {}
         places: defaultdict[Path, defaultdict[int, list[Picture]]]
         places = defaultdict(lambda: defaultdict(list))
         for camera in cameras:
             shape, kind = self._shapes[camera]
-            # One large array gets large memory pages, which are far cheaper to touch first.
-            batch[camera] = np.empty((len(windows), len(windows[0].frames), *shape), kind)
+            shape = (len(windows), len(windows[0].frames), *shape)
+            batch[camera] = decoders.memory[camera].empty(shape, kind)
             for (episode, frames), pictures in zip(windows, batch[camera], strict=True):
                 clip = self._dataset.clip(episode, camera)
                 for frame, place in zip(frames.tolist(), pictures, strict=True):
                     places[clip.path][clip.first_frame + frame].append(place)
-        if os.getpid() not in self._decoders:
-            self._decoders[os.getpid()] = _Decoders(self._versions)
-        decoders = self._decoders[os.getpid()]
 
         def fill(run: Clip) -> None:
             with decoders.reader(run.path) as reader:
