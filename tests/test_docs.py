@@ -1,0 +1,61 @@
+import re
+from pathlib import Path
+
+import click
+
+from pipeline.cli.main import cli
+
+ROOT = Path(__file__).parents[1]
+PAGES = {page: page.read_text() for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
+
+
+def _anchors(text):
+    prose = re.sub(r"```.*?```", "", text, flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.+)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def _commands(group, before="robomill"):
+    for name, command in group.commands.items():
+        yield f"{before} {name}", command
+        if isinstance(command, click.Group):
+            yield from _commands(command, f"{before} {name}")
+
+
+def _flags(command):
+    return {flag for option in command.params for flag in option.opts if flag.startswith("--")}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for page, text in PAGES.items():
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+            target = (page.parent / path).resolve() if path else page
+            if not target.exists() or (anchor and anchor not in _anchors(target.read_text())):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[ROOT / "README.md"]
+    pages = [page.name for page in PAGES if page.parent != ROOT]
+    assert [name for name in pages if f"](docs/{name}) |" not in readme] == []
+
+
+def test_every_command_and_flag_is_documented():
+    commands = dict(_commands(cli))
+    assert [name for name in commands if name not in PAGES[ROOT / "docs/commands.md"]] == []
+    mentioned = set(re.findall(r"--[\w-]+", "\n".join(PAGES.values())))
+    assert set().union(*map(_flags, commands.values())) - mentioned == set()
+
+
+def test_the_examples_use_only_commands_and_flags_that_exist():
+    commands, wrong = dict(_commands(cli)), []
+    for page, text in PAGES.items():
+        blocks = "\n".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
+        calls = re.findall(r"^(robomill [a-z]+)([^#\n]*)", blocks, re.MULTILINE)
+        for name, rest in calls + re.findall(r"`(robomill [a-z]+)([^`]*)`", text):
+            used = set(re.findall(r"--[\w-]+", rest))
+            if name not in commands or used - _flags(commands[name]):
+                wrong.append(f"{page.name}: {name}{rest}")
+    assert wrong == []
