@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 FLOORS_PYTHON ?= python3.11
 TRAINERS_PYTHON ?= python3.11
-LEROBOT_PYTHON ?= .venv-lerobot/bin/python
+PEERS_PYTHON ?= env PYENV_VERSION=3.12 python3.12
 
 .PHONY: demo test test-slow lint floors trainers cluster bench
 
@@ -32,9 +32,9 @@ trainers: .venv/.dev .venv-trainers/.installed
 
 cluster: .venv/.cluster
 
-bench: .venv/.dev $(LEROBOT_PYTHON)
+bench: .venv/.dev .venv-peers/.installed
 	$(BIN)/python -m compileall -q pipeline assets
-	$(BIN)/python -m benchmarks --lerobot $(LEROBOT_PYTHON) $(BENCH_FLAGS)
+	$(BIN)/python -m benchmarks --peers .venv-peers/bin/python $(BENCH_FLAGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "robomill needs Python 3.11 or newer: set PYTHON=...")'
@@ -63,7 +63,8 @@ $(BIN)/python:
 	.venv-trainers/bin/python -m pip install --quiet --no-compile --no-deps --requirement $<
 	touch $@
 
-# LeRobot needs Python 3.12, and FFmpeg's shared libraries for its decoder.
-.venv-lerobot/bin/python:
-	python3.12 -m venv .venv-lerobot
-	$@ -m pip install --quiet 'lerobot[dataset]==0.6.1' h5py
+# LeRobot needs Python 3.12. Under pyenv, `python3.12` runs only once that version is chosen.
+.venv-peers/.installed: benchmarks/peers/requirements.txt
+	$(PEERS_PYTHON) -m venv --clear .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --requirement $<
+	touch $@

@@ -1,0 +1,1 @@
+"""The measurements. Each function takes a `Bench` and yields rows of the table."""

@@ -1,0 +1,1 @@
+"""Generated recordings to measure on."""
