@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import av
+import h5py
 import numpy as np
 import psutil
 import pytest
@@ -18,7 +19,7 @@ from pipeline.export.lerobot.writer import LeRobotWriter
 from pipeline.stages import train as train_stage
 from pipeline.training import Normalizer, WindowDataset, pictures, validation_datasets
 from tests.kit import marks
-from tests.kit.formats import write_robomimic
+from tests.kit.formats import write_aloha, write_robomimic
 from tests.kit.lerobot import FRONT, STATE, WRIST, write_lerobot
 from tests.kit.oracle import assert_sound, assert_stats, decode, episodes_of, read_json, rows_of
 from tests.kit.running import materialize, materialized, write_settings
@@ -350,3 +351,14 @@ def test_items_hold_further_columns_on_request(tmp_path):
     assert "goal" not in WindowDataset(folder)[4]
     with pytest.raises(SettingsError, match=r"has no reward.*next\.reward"):
         WindowDataset(folder, columns=["reward"])
+
+
+def test_a_batch_holds_depth_in_its_recorded_unit(tmp_path):
+    depths = np.broadcast_to(500 + 100 * np.arange(9, dtype="u2")[:, None, None], (9, 32, 48))
+    with h5py.File(write_aloha(tmp_path / "a/episode_0.hdf5", 1), "r+") as file:
+        file["observations/images/depth"] = depths
+    materialized(write_settings(tmp_path, {"a": {"path": "a", "fps": 30}}))
+    batch = WindowDataset(tmp_path / "build/training/train/default").__getitems__([5, 0])
+    shown = np.array([item["observation.images.depth"] for item in batch])
+    assert shown.dtype == np.float32
+    np.testing.assert_allclose(shown, depths[[[4, 5], [0, 0]]][..., None], atol=2)
