@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pipeline.findings import Finding
-from pipeline.ingest.spreads import Spread
 from pipeline.measures.signals import Signals
 from pipeline.settings.schema import Ranges
+from pipeline.stats.moments import Spread
 from pipeline.validation.layout import Layout
 
 

@@ -1,6 +1,5 @@
 """How a recording's states and actions are spread, for the report and for comparing sources."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,23 +8,10 @@ from numpy.typing import NDArray
 
 from pipeline.sources.columns import is_numeric, to_matrix
 from pipeline.sources.episode import ACTION, STATE
-from pipeline.stats.moments import Moments
+from pipeline.stats.moments import Moments, Spread
 from pipeline.validation.rows import is_usable
 
 _VALUES_AT_A_TIME = 100_000
-
-
-@dataclass(frozen=True)
-class Spread:
-    count: int
-    min: list[float]
-    max: list[float]
-    mean: list[float]
-    squares: list[float]
-
-    @property
-    def moments(self) -> Moments:
-        return Moments(self.count, *map(np.array, (self.min, self.max, self.mean, self.squares)))
 
 
 class Spreads:
@@ -56,7 +42,6 @@ class Spreads:
     def result(self) -> dict[str, dict[int, Spread]]:
         self._fold()
         spreads: dict[str, dict[int, Spread]] = {}
-        for (key, width), m in self._moments.items():
-            figures = (np.nan_to_num(part).tolist() for part in (m.min, m.max, m.mean, m.squares))
-            spreads.setdefault(key, {})[width] = Spread(m.count, *figures)
+        for (key, width), moments in self._moments.items():
+            spreads.setdefault(key, {})[width] = Spread.of(moments)
         return spreads

@@ -14,7 +14,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.export.lerobot.files import EPISODES_FILE, FILES_PER_CHUNK, video_name
+from pipeline.export.lerobot.files import FILES_PER_CHUNK, episodes_name, video_name
 from pipeline.export.lerobot.meta import write_tasks
 from pipeline.repair.placement import UNLISTED, Place, Videos, place_episodes
 from pipeline.repair.rows import Rows, find_rows, write_rows
@@ -40,7 +40,7 @@ class Mending:
 
 def write_view(metadata: Metadata, source: Source, view: Path) -> Mending:
     mending = Mending()
-    (view / EPISODES_FILE).parent.mkdir(parents=True)
+    (view / episodes_name(0)).parent.mkdir(parents=True)
     found = find_rows(metadata, view.parent, mending.steps)
     entries = _all_entries(metadata, found, mending)
     cameras = [key for key in metadata.info.keys_of("video") if not is_dropped(source, key)]
@@ -54,7 +54,7 @@ def write_view(metadata: Metadata, source: Source, view: Path) -> Mending:
     for camera, placed in places.items():
         _link_videos(metadata, camera, [placed[entry.number] for entry in kept], table, view)
     if table:
-        pq.write_table(pa.Table.from_pylist(table), view / EPISODES_FILE)
+        pq.write_table(pa.Table.from_pylist(table), view / episodes_name(0))
     write_tasks(view, tasks)
     _carry_descriptions(metadata, view)
     unread = unread_data(metadata, metadata.info.keys_of("video"))

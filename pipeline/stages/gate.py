@@ -44,7 +44,7 @@ def inputs_key(project: Project, sources: Iterable[SourceFiles]) -> str:
 
 
 def merge_keys(project: Project, verdict: Verdict) -> dict[str, str]:
-    writer = LeRobotWriter(project.settings.merge)
+    writer = LeRobotWriter(project.settings.merge, project.workspace.sorted_rows)
     return {name: writer.key(selection) for name, selection in verdict.selections.items()}
 
 

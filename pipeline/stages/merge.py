@@ -33,7 +33,7 @@ def merge(project: Project, embodiment: str, target: Path | None = None) -> Buil
     key = require_verdict(project).merge_keys[embodiment]
 
     def fill(folder: Path, earlier: Earlier) -> Written[LeRobotSummary]:
-        writer = LeRobotWriter(project.settings.merge)
+        writer = LeRobotWriter(project.settings.merge, project.workspace.sorted_rows)
         selection = passed_selection(project, embodiment)
         return write_verified(project, writer, folder, selection, earlier)
 

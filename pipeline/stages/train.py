@@ -143,12 +143,12 @@ def _write_sides(
     """Return each folder's reusable files. Videos are the merged dataset's, linked whole."""
     workspace, limits = project.workspace, project.settings.merge
     whole = passed_verdict(project).selections[embodiment]
-    videos = LeRobotWriter(limits).plan_videos(whole)
+    videos = LeRobotWriter(limits, workspace.sorted_rows).plan_videos(whole)
     merged = reusable_files(workspace.merged(embodiment))
     reusable = {}
     for side, numbers in split.sides.items():
         stats = None if side == TRAIN else load(folders[TRAIN] / "meta/stats.json", dict)
-        writer = LeRobotWriter(limits, videos.of(numbers), stats)
+        writer = LeRobotWriter(limits, workspace.sorted_rows, videos.of(numbers), stats)
         earlier = reusable_files(workspace.training(embodiment, side)) | merged
         written = write_verified(project, writer, folders[side], whole.of(numbers), earlier)
         reusable[side] = dict(written.reusable)

@@ -1,5 +1,6 @@
 """Camera statistics from a few key frames of each episode."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,17 +36,25 @@ class Histogram:
         return Histogram(self.frames + other.frames, self.counts + other.counts) if other else self
 
     def stats(self, depth: DepthCoding | None) -> Stats:
-        codes = np.arange(self.counts.shape[1])
-        levels = depth.from_codes(codes).astype(np.float64) if depth else codes / 255
-        total = self.counts[0].sum()
-        mean = self.counts @ levels / total
-        spread = (self.counts * (levels - mean[:, None]) ** 2).sum(axis=1) / total
-        values: dict[str, NDArray[Any]] = {"mean": mean, "std": np.sqrt(spread)}
-        running = self.counts.cumsum(axis=1)
-        for name, level in {"min": 0.0, "max": 1.0, **QUANTILES}.items():
-            values[name] = levels[(running <= round(level * (total - 1))).sum(axis=1)]
-        stats = {name: value.reshape(-1, 1, 1).tolist() for name, value in values.items()}
-        return stats | {"count": [self.frames]}
+        return {name: each[0].tolist() for name, each in stats_of_each([self], depth).items()}
+
+
+def stats_of_each(
+    histograms: Sequence[Histogram], depth: DepthCoding | None
+) -> dict[str, NDArray[Any]]:
+    """Each figure is (histograms, channels, 1, 1), as LeRobot stores it, but for the count."""
+    counts = np.stack([histogram.counts for histogram in histograms])
+    codes = np.arange(counts.shape[-1])
+    levels = depth.from_codes(codes).astype(np.float64) if depth else codes / 255
+    running = counts.cumsum(axis=-1)
+    total = running[..., -1:]
+    mean = (counts * levels).sum(axis=-1, keepdims=True) / total
+    spread = (counts * (levels - mean) ** 2).sum(axis=-1, keepdims=True) / total
+    values = {"mean": mean, "std": np.sqrt(spread)}
+    for name, level in {"min": 0.0, "max": 1.0, **QUANTILES}.items():
+        values[name] = levels[(running <= np.round(level * (total - 1))).sum(-1, keepdims=True)]
+    frames = np.array([[histogram.frames] for histogram in histograms])
+    return {name: value[..., None] for name, value in values.items()} | {"count": frames}
 
 
 def sample_clip(reader: FrameReader, clip: Clip) -> Histogram:

@@ -1,18 +1,17 @@
-"""Exact statistics of a column of any length.
+"""Exact statistics of a column of any length, and of each of its episodes."""
 
-Rows are kept until they pass a budget, then sorted and spilled. A quantile over several sorted
-runs is found by bisection on the value, so no run is ever read whole again.
-"""
-
+import functools
+import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from pipeline.stats.moments import Floats, Moments
+from pipeline.stats.ranks import Run, values_at
 
 QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
 STAT_NAMES = ("min", "max", "mean", "std", "count", *QUANTILES)
@@ -23,6 +22,8 @@ Stats = dict[str, list[Any]]
 
 
 class ExactStats:
+    """Rows are kept until they pass a budget, and are then sorted and spilled."""
+
     def __init__(self, scratch: Path, budget_bytes: int = 32_000_000) -> None:
         self._scratch = scratch
         self._budget = budget_bytes
@@ -30,91 +31,81 @@ class ExactStats:
         self._held: list[NDArray[Any]] = []
         self._held_bytes = 0
         self._spill: IO[bytes] | None = None
-        self._runs: list[tuple[int, int]] = []  # Byte offset and rows.
-        self._dtype: np.dtype[Any] = np.dtype(np.float64)
+        self._runs: list[Run] = []
 
     def add(self, values: NDArray[Any]) -> None:
         """`values` is (rows, dimensions), finite, and of one type in every call."""
-        self._keep(_by_dimension(values), Moments.of(values))
+        self._keep(by_dimension(values), Moments.of(values))
 
     def add_episodes(self, values: NDArray[Any], lengths: NDArray[np.int64]) -> dict[str, Floats]:
         """Add episodes that lie end to end, and return `per_episode` of them."""
-        ranked = _by_dimension(values)
-        stats = _sort_and_describe(ranked, lengths)
-        self._keep(ranked, Moments.pooled(lengths, *(stats[name] for name in STAT_NAMES[:4])))
+        ranked = by_dimension(values)
+        stats = sort_and_describe(ranked, lengths)
+        self._keep(ranked, pooled(stats, lengths))
         return stats
 
-    def _keep(self, by_dimension: NDArray[Any], moments: Moments) -> None:
+    def _keep(self, turned: NDArray[Any], moments: Moments) -> None:
         self._moments = moments.plus(self._moments)
-        self._dtype = by_dimension.dtype
-        self._held.append(by_dimension)
-        self._held_bytes += by_dimension.nbytes
+        self._held.append(turned)
+        self._held_bytes += turned.nbytes
         if self._held_bytes > self._budget:
             self._spill_held()
 
     def result(self) -> Stats:
-        moments = self._moments
-        assert moments is not None
-        places = _LEVELS * (moments.count - 1)
-        ranks = np.r_[np.floor(places), np.ceil(places)].astype(np.int64)
+        assert self._moments is not None
         if self._spill is None:
-            ranked = np.array([values[ranks] for values in self._sorted_held()])
-        else:
-            self._spill_held()
-            with self._spill:
-                ranked = np.array([self._select(at, ranks) for at in range(len(moments.mean))])
-        below, above = np.split(ranked.astype(np.float64), 2, axis=1)
-        quantiles = below + (above - below) * (places - np.floor(places))
-        stats = {name: getattr(moments, name).tolist() for name in ("min", "max", "mean", "std")}
-        return (
-            stats
-            | {"count": [moments.count]}
-            | dict(zip(QUANTILES, quantiles.T.tolist(), strict=True))
-        )
-
-    def _sorted_held(self) -> Iterator[NDArray[Any]]:
-        """Yield one dimension after another, in one buffer, so that memory does not double."""
-        held, self._held, self._held_bytes = self._held, [], 0
-        values = np.empty(sum(part.shape[1] for part in held), self._dtype)
-        for dimension in range(len(held[0])):
-            np.concatenate([part[dimension] for part in held], out=values).sort()
-            yield values
+            run = np.hstack(self._held)
+            self._held.clear()
+            run.sort(axis=1)
+            return stats_of(self._moments, [lambda: run])
+        self._spill_held()
+        with self._spill:
+            return stats_of(self._moments, self._runs)
 
     def _spill_held(self) -> None:
-        if self._held:
-            self._spill = self._spill or tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115
-            self._runs.append((self._spill.tell(), sum(part.shape[1] for part in self._held)))
-            for values in self._sorted_held():
-                self._spill.write(values.data)
-            self._spill.flush()
+        """One dimension after another, so that memory does not double."""
+        if not self._held:
+            return
+        held, self._held, self._held_bytes = self._held, [], 0
+        spill = self._spill = self._spill or tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115
+        shape = (len(held[0]), sum(part.shape[1] for part in held))
+        start = spill.seek(0, os.SEEK_END)
+        self._runs.append(functools.partial(mapped_run, spill, held[0].dtype, start, shape))
+        for dimension in range(shape[0]):
+            values = np.concatenate([part[dimension] for part in held])
+            values.sort()
+            spill.write(values.data)
+        spill.flush()
 
-    def _select(self, dimension: int, ranks: NDArray[np.int64]) -> NDArray[Any]:
-        assert self._spill is not None
-        size = self._dtype.itemsize
-        spill = np.memmap(self._spill, self._dtype, "r").view(np.ndarray)
-        runs = [spill[at // size + dimension * rows :][:rows] for at, rows in self._runs]
-        # Floats sort like these unsigned integers, so each bit of the answer takes one count.
-        unsigned = np.dtype(f"u{size}").type
-        sign = unsigned(1 << (size * 8 - 1))
 
-        def as_floats(keys: NDArray[Any]) -> NDArray[Any]:
-            return np.where(keys & sign, keys ^ sign, ~keys).view(self._dtype)
+def mapped_run(
+    file: IO[bytes] | Path, dtype: DTypeLike, start: int, shape: tuple[int, int]
+) -> NDArray[Any]:
+    return np.memmap(file, dtype, "r", start, shape).view(np.ndarray)
 
-        found = np.zeros(len(ranks), unsigned)
-        for bit in reversed(range(size * 8)):
-            trial = found | unsigned(1 << bit)
-            values = as_floats(trial)
-            smaller = sum(run.searchsorted(values) for run in runs)
-            found = np.where(smaller <= ranks, trial, found)
-        return as_floats(found)
+
+def stats_of(moments: Moments, runs: Sequence[Run]) -> Stats:
+    """Of the values that these runs hold together."""
+    places = _LEVELS * (moments.count - 1)
+    ranks = np.r_[np.floor(places), np.ceil(places)].astype(np.int64)
+    below, above = np.split(values_at(runs, moments.count, ranks).astype(np.float64), 2, axis=1)
+    quantiles = below + (above - below) * (places - np.floor(places))
+    stats = {name: getattr(moments, name).tolist() for name in ("min", "max", "mean", "std")}
+    return (
+        stats | {"count": [moments.count]} | dict(zip(QUANTILES, quantiles.T.tolist(), strict=True))
+    )
+
+
+def pooled(per_episode: dict[str, Floats], lengths: NDArray[np.int64]) -> Moments:
+    return Moments.pooled(lengths, *(per_episode[name] for name in STAT_NAMES[:4]))
 
 
 def per_episode(values: NDArray[Any], lengths: NDArray[np.int64]) -> dict[str, Floats]:
     """Return each statistic as (episodes, dimensions), for episodes that lie end to end."""
-    return _sort_and_describe(_by_dimension(values), lengths)
+    return sort_and_describe(by_dimension(values), lengths)
 
 
-def _by_dimension(values: NDArray[Any]) -> NDArray[Any]:
+def by_dimension(values: NDArray[Any]) -> NDArray[Any]:
     """float32 stays as it is: sorting needs no more, and the figures are taken in float64."""
     turned = np.empty(values.shape[::-1], np.float32 if values.dtype == np.float32 else np.float64)
     step = max(16, _VALUES_IN_CACHE // values.shape[1])
@@ -123,7 +114,8 @@ def _by_dimension(values: NDArray[Any]) -> NDArray[Any]:
     return turned
 
 
-def _sort_and_describe(ranked: NDArray[Any], lengths: NDArray[np.int64]) -> dict[str, Floats]:
+def sort_and_describe(ranked: NDArray[Any], lengths: NDArray[np.int64]) -> dict[str, Floats]:
+    """As `per_episode`, for values `by_dimension`. Each episode's are sorted in place."""
     starts = np.cumsum(lengths) - lengths
     falls = ranked[:, 1:] < ranked[:, :-1]
     falls[:, starts[1:] - 1] = False

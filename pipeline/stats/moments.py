@@ -52,3 +52,23 @@ class Moments:
     @property
     def std(self) -> Floats:
         return np.sqrt(self.squares / self.count)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Moments as plain numbers, to be saved."""
+
+    count: int
+    min: list[float]
+    max: list[float]
+    mean: list[float]
+    squares: list[float]
+
+    @classmethod
+    def of(cls, moments: Moments) -> Self:
+        figures = (moments.min, moments.max, moments.mean, moments.squares)
+        return cls(moments.count, *(np.nan_to_num(figure).tolist() for figure in figures))
+
+    @property
+    def moments(self) -> Moments:
+        return Moments(self.count, *map(np.array, (self.min, self.max, self.mean, self.squares)))

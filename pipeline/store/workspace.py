@@ -32,6 +32,11 @@ class Workspace:
         return self.state / "cache"
 
     @property
+    def sorted_rows(self) -> Path:
+        """Of the merged and training datasets, for their quantiles."""
+        return self.state / "sorted"
+
+    @property
     def copies(self) -> Path:
         """Of the sources that lie in object storage."""
         return self.state / "remote"

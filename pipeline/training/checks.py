@@ -35,7 +35,7 @@ def check_training(
         agrees = bool(carried) and carried == wanted
         detail = "the training stats" if agrees else "other stats" if carried else "no stats"
         outcomes.append(Outcome(TRAINING_STATS, side, agrees, f"It carries {detail}."))
-    ids = {side: [e.id for e in WrittenDataset(at).episodes] for side, at in folders.items()}
+    ids = {side: WrittenDataset(at).ids for side, at in folders.items()}
     found = leaks(ids, takes)
     outcomes.append(
         Outcome(NO_LEAKAGE, TRAIN, not found, f"Episodes on two sides: {listed(found)}.")

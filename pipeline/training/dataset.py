@@ -169,11 +169,11 @@ class WindowDataset:
         return self.normalizers[key].unnormalize(values)
 
     def _normalized_actions(self) -> Iterator[NDArray[np.float32]]:
-        """Yield every action that the items hold, normalised as they are, in large blocks."""
+        """Yield actions that span all those of the items, normalised as they are."""
         card = self._card
         blocks: Iterator[NDArray[Any]]
         if self._mask is None:
-            blocks = (columns[ACTION] for _, columns in self._data.arrays([ACTION]))
+            blocks = iter([self._data.action_bounds])  # Normalising keeps the order of values.
         else:
             pads = (card.pad_before, card.pad_after)
             blocks = relative_windows(self._data, self._mask, card.horizon, card.n_obs_steps, pads)

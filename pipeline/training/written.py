@@ -13,12 +13,12 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from pipeline.export.lerobot.files import (
-    EPISODES_FILE,
     FILES_PER_CHUNK,
     INDEX_COLUMNS,
     Placement,
     video_name,
 )
+from pipeline.export.lerobot.listing import BOUNDS, action_bounds, episode_tables
 from pipeline.sources.columns import is_numeric, one_piece, to_numpy
 from pipeline.sources.files import visible
 from pipeline.sources.lerobot.metadata import Info
@@ -27,10 +27,11 @@ from pipeline.validation.layout import Column, Layout, View
 from pipeline.video.clip import Clip
 from pipeline.video.index import Ints
 
+_LISTED = ("episode_id", "episode_hash", "source", "length")
+
 
 @dataclass(frozen=True, slots=True)
 class WrittenEpisode:
-    id: str
     episode_hash: str
     source: str
     length: int
@@ -61,17 +62,30 @@ class WrittenDataset:
             return list(file.read()["task"].to_pylist())
 
     @cached_property
+    def _listing(self) -> pa.Table:
+        def is_wanted(name: str) -> bool:
+            return name in _LISTED or name.startswith("videos/")
+
+        return pa.concat_tables(episode_tables(self.folder, is_wanted).values())
+
+    @cached_property
     def episodes(self) -> list[WrittenEpisode]:
-        with pq.ParquetFile(self.folder / EPISODES_FILE) as file:
-            names = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
-            rows = (
-                row for batch in file.iter_batches(4096, columns=names) for row in batch.to_pylist()
-            )
-            return [self._episode(row) for row in rows]
+        batches = self._listing.to_batches(4096)
+        return [self._episode(row) for batch in batches for row in batch.to_pylist()]
 
     @cached_property
     def lengths(self) -> Ints:
-        return np.array([episode.length for episode in self.episodes])
+        return to_numpy(self._listing["length"])
+
+    @property
+    def ids(self) -> list[str]:
+        return list(self._listing["episode_id"].to_pylist())
+
+    @property
+    def action_bounds(self) -> NDArray[np.float64]:
+        """Each episode's least and greatest action, which were verified against its rows."""
+        tables = episode_tables(self.folder, BOUNDS.__contains__)
+        return np.concatenate(list(map(action_bounds, tables.values())))
 
     def _episode(self, row: dict[str, Any]) -> WrittenEpisode:
         videos = {
@@ -82,9 +96,7 @@ class WrittenDataset:
             )
             for camera in self.layout.cameras
         }
-        # Version 0.1 stored no id. It is the start of the hash unless the episode was changed.
-        id_ = row.get("episode_id") or row["episode_hash"][:16]
-        return WrittenEpisode(id_, row["episode_hash"], row["source"], row["length"], videos)
+        return WrittenEpisode(row["episode_hash"], row["source"], row["length"], videos)
 
     def clip(self, episode: WrittenEpisode, camera: str) -> Clip:
         placement = episode.videos[camera]

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipeline.export.lerobot import rows as row_writer
-from pipeline.export.lerobot import videos
+from pipeline.export.lerobot import sections, videos
 from pipeline.export.lerobot.files import Placement
 from pipeline.export.lerobot.plan import MAX_FILE_SECONDS, ClipSize, plan_clips
 from tests.kit import marks
@@ -272,13 +272,16 @@ def _swap_clips(monkeypatch):
 
 
 def _swap_rows(monkeypatch):
-    real = row_writer._Blocks.add
-    monkeypatch.setattr(
-        row_writer._Blocks, "add", lambda self, block, file: real(self, block[::-1], file)
-    )
+    real = row_writer.read_episodes
+    monkeypatch.setattr(row_writer, "read_episodes", lambda episodes: real(episodes[::-1]))
 
 
-@pytest.mark.parametrize("sabotage", [_shift_offsets, _swap_clips, _swap_rows])
+def _swap_stats(monkeypatch):
+    real = sections.read_episodes
+    monkeypatch.setattr(sections, "read_episodes", lambda episodes: real(episodes[::-1]))
+
+
+@pytest.mark.parametrize("sabotage", [_shift_offsets, _swap_clips, _swap_rows, _swap_stats])
 def test_a_faulty_merge_is_caught_and_the_old_output_stays(tmp_path, monkeypatch, sabotage):
     write_lerobot(tmp_path / "in/a", [8, 8])
     settings = write_settings(tmp_path, {"a": "in/*"})

@@ -294,7 +294,7 @@ def test_short_episodes_are_reported(recorded):
 
 
 def _own_stats(monkeypatch):
-    monkeypatch.setattr(train_stage, "LeRobotWriter", lambda *given: LeRobotWriter(*given[:2]))
+    monkeypatch.setattr(train_stage, "LeRobotWriter", lambda *given: LeRobotWriter(*given[:3]))
 
 
 def _leak(monkeypatch):

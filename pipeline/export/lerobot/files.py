@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pipeline.sources.lerobot.metadata import VIDEO_PATH
 from pipeline.validation.layout import Column
 
-EPISODES_FILE = "meta/episodes/chunk-000/file-000.parquet"
 SAMPLES_FILE = "meta/camera_samples.parquet"
 FILES_PER_CHUNK = 1000
 INDEX_COLUMNS = {
@@ -18,6 +17,11 @@ INDEX_COLUMNS = {
 class Placement:
     file: int
     first_frame: int
+
+
+def episodes_name(file: int) -> str:
+    chunk, number = divmod(file, FILES_PER_CHUNK)
+    return f"meta/episodes/chunk-{chunk:03d}/file-{number:03d}.parquet"
 
 
 def video_name(camera: str, file: int) -> str:

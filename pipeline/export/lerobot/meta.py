@@ -9,16 +9,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
+from pipeline.catalog.episode import CatalogEpisode
 from pipeline.catalog.verdict import Selection
 from pipeline.export.lerobot.features import camera_feature, whole
 from pipeline.export.lerobot.files import FILES_PER_CHUNK, INDEX_COLUMNS, Placement, video_name
 from pipeline.ingest.records import EpisodeRecord
 from pipeline.settings.schema import Merge
-from pipeline.sources.columns import text_column, to_column
 from pipeline.sources.lerobot.metadata import DATA_PATH, VIDEO_PATH
 from pipeline.sources.lerobot.own_output import OwnOutput, write_own_output
+from pipeline.video.index import Ints
+
+_INDEX_BYTES_PER_ROW = 40
 
 
 def texts_of(record: EpisodeRecord) -> list[str]:
@@ -39,45 +41,23 @@ class Contents:
         texts = (text for episode in self.selection.episodes for text in texts_of(episode.record))
         return {text: number for number, text in enumerate(dict.fromkeys(texts))}
 
+    @cached_property
+    def starts(self) -> Ints:
+        """Each episode's first row, and then the number of rows."""
+        return np.cumsum([0, *(episode.record.length for episode in self.selection.episodes)])
 
-def episode_columns(
-    contents: Contents, numbers: range, first_row: int, data_file: int
-) -> dict[str, pa.Array]:
-    episodes = contents.selection.episodes[numbers.start : numbers.stop]
-    placements = contents.placements[numbers.start : numbers.stop]
-    records, layout = [episode.record for episode in episodes], contents.selection.layout
-    lengths = np.array([record.length for record in records])
-    ends = first_row + np.cumsum(lengths)
-    zeros = np.zeros_like(lengths)
-    figures = {
-        "episode_index": np.array(numbers),
-        "length": lengths,
-        "data/chunk_index": zeros + data_file // FILES_PER_CHUNK,
-        "data/file_index": zeros + data_file % FILES_PER_CHUNK,
-        "dataset_from_index": ends - lengths,
-        "dataset_to_index": ends,
-        "meta/episodes/chunk_index": zeros,
-        "meta/episodes/file_index": zeros,
-        "source_episode": np.array([episode.number for episode in episodes]),
-    }
-    for camera in layout.cameras:
-        files = np.array([own[camera].file for own in placements])
-        frames = np.array([own[camera].first_frame for own in placements])
-        figures[f"videos/{camera}/chunk_index"] = files // FILES_PER_CHUNK
-        figures[f"videos/{camera}/file_index"] = files % FILES_PER_CHUNK
-        figures[f"videos/{camera}/from_timestamp"] = frames / layout.fps
-        figures[f"videos/{camera}/to_timestamp"] = (frames + lengths) / layout.fps
-    texts = pa.list_(pa.string())
-    return {key: to_column(values) for key, values in figures.items()} | {
-        "tasks": pa.array([record.tasks for record in records], texts),
-        "source_splits": pa.array([record.splits for record in records], texts),
-        "source": text_column([episode.source for episode in episodes]),
-        "source_recording": text_column([episode.recording for episode in episodes]),
-        "episode_hash": text_column([record.hash for record in records]),
-        "episode_id": text_column([record.id or "" for record in records]),
-        "success": pa.array([record.success for record in records], pa.bool_()),
-        "metadata": text_column([record.metadata for record in records]),
-    }
+    @cached_property
+    def sizes(self) -> list[int]:
+        """Each episode's bytes. A column may be stored wider than its source had it."""
+        per_row, sizes = _INDEX_BYTES_PER_ROW + self.selection.layout.number_bytes, []
+        for episode in self.selection.episodes:
+            assert episode.layout is not None
+            added = per_row - episode.layout.number_bytes
+            sizes.append(episode.record.row_bytes + episode.record.length * added)
+        return sizes
+
+    def episodes_of(self, numbers: range) -> list[CatalogEpisode]:
+        return self.selection.episodes[numbers.start : numbers.stop]
 
 
 def write_tasks(folder: Path, tasks: Mapping[int, str]) -> None:
@@ -110,7 +90,7 @@ def _info(folder: Path, contents: Contents) -> dict[str, Any]:
         "robot_type": contents.selection.robot_type,
         "fps": whole(layout.fps),
         "total_episodes": len(episodes),
-        "total_frames": sum(episode.record.length for episode in episodes),
+        "total_frames": int(contents.starts[-1]),
         "total_tasks": len(contents.task_numbers),
         "chunks_size": FILES_PER_CHUNK,
         "data_files_size_in_mb": whole(contents.limits.data_file_mb),

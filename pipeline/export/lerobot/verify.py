@@ -5,16 +5,20 @@ and the checksums are those taken as the sources were read.
 """
 
 import contextlib
+import functools
 import itertools
 import math
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from pipeline.catalog.verdict import Selection
+from pipeline.export.lerobot.listing import BOUNDS, action_bounds, episode_tables
 from pipeline.export.lerobot.plan import plan_runs
 from pipeline.findings import Finding
 from pipeline.ingest.identity import Values, rows_checksum, texts_pointed_at, values_of
@@ -24,10 +28,17 @@ from pipeline.sources.columns import is_numeric, to_matrix, to_numpy
 from pipeline.sources.episode import ACTION, FRAME_INDEX, TASK, TIMESTAMP
 from pipeline.sources.faults import as_findings, reading
 from pipeline.sources.lerobot.datafile import DataFile
-from pipeline.sources.lerobot.inspection import numbering_faults, sharing_faults
-from pipeline.sources.lerobot.metadata import Entry, Metadata, read_metadata
+from pipeline.sources.lerobot.inspection import sharing_faults
+from pipeline.sources.lerobot.metadata import (
+    DATA_PATH,
+    VIDEO_PATH,
+    Entry,
+    Metadata,
+    metadata_listed_in,
+)
 from pipeline.sources.lerobot.spans import LOADER_TOLERANCE, first_frame, index_of, span_faults
 from pipeline.sources.lerobot.values import plain_column
+from pipeline.stats.exact import by_dimension
 from pipeline.validation.rows import action_faults, frame_index_faults, timestamp_faults
 from pipeline.video.clip import Clip, clip_checksum, packet_sizes
 
@@ -44,18 +55,28 @@ def mismatch(problem: str, feature: str | None = None) -> Finding:
 
 
 def verify(folder: Path, selection: Selection, verified: Collection[Path]) -> list[Finding]:
-    """A file that is a link to one in `verified` is only checked for fitting the metadata."""
-    metadata = read_metadata(folder)
-    entries, records = metadata.entries, [episode.record for episode in selection.episodes]
-    ranges = itertools.pairwise(itertools.accumulate((r.length for r in records), initial=0))
-    listed = [(entry.length, entry.row_range) for entry in entries]
-    if listed != [(stop - start, (start, stop)) for start, stop in ranges]:
+    """A file that is a link to one in `verified` is only checked for fitting the metadata.
+
+    A file of the episode table that is such a link, and names only such links, was checked
+    together with them.
+    """
+    known = set(map(_identity, verified))
+    was_verified = functools.cache(lambda name: _identity(folder / name) in known)
+    tables = episode_tables(folder, lambda name: name.endswith("_index") or name == "length")
+    records = [episode.record for episode in selection.episodes]
+    if not _lists_exactly(pa.concat_tables(tables.values()), records):
         return [mismatch("The episode table does not list the episodes of the sources.")]
-    pairs = list(zip(entries, records, strict=True))
-    reader = _ReadBack(metadata, selection, verified)
-    findings = [*metadata.findings, *numbering_faults(metadata)]
+    unchecked = [
+        name
+        for name, table in tables.items()
+        if not all(map(was_verified, [name, *_files_named(table, selection.layout.cameras)]))
+    ]
+    metadata = metadata_listed_in(folder, unchecked)
+    pairs = [(entry, records[entry.number]) for entry in metadata.entries]
+    reader = _ReadBack(metadata, selection, was_verified, _stated_bounds(folder, unchecked))
+    findings = [*metadata.findings, *_total_faults(metadata, records)]
     for camera in selection.layout.cameras:
-        findings += sharing_faults(metadata, camera)
+        findings += sharing_faults(metadata, camera, with_unclaimed=False)
     videos = [
         (camera, group) for camera in selection.layout.cameras for group in _by_video(pairs, camera)
     ]
@@ -71,18 +92,52 @@ def verify(folder: Path, selection: Selection, verified: Collection[Path]) -> li
     return [f if f.is_error else replace(f, code="merge-mismatch") for f in findings]
 
 
+def _lists_exactly(table: pa.Table, records: Sequence[EpisodeRecord]) -> bool:
+    edges = np.cumsum([0, *(record.length for record in records)])
+    wanted = {
+        "episode_index": np.arange(len(records)),
+        "length": np.diff(edges),
+        "dataset_from_index": edges[:-1],
+        "dataset_to_index": edges[1:],
+    }
+    return all(np.array_equal(to_numpy(table[name]), values) for name, values in wanted.items())
+
+
+def _files_named(table: pa.Table, cameras: Iterable[str]) -> Iterator[str]:
+    for camera in (None, *cameras):
+        prefix = f"videos/{camera}" if camera else "data"
+        numbers = (to_numpy(table[f"{prefix}/{n}_index"]).tolist() for n in ("chunk", "file"))
+        for chunk, file in set(zip(*numbers, strict=True)):
+            template = VIDEO_PATH if camera else DATA_PATH
+            yield template.format(video_key=camera, chunk_index=chunk, file_index=file)
+
+
+def _stated_bounds(folder: Path, files: Sequence[str]) -> dict[int, NDArray[np.float64]]:
+    """By episode. The training's check of the normalised actions rests on them."""
+    stated: dict[int, NDArray[np.float64]] = {}
+    for table in episode_tables(folder, ("episode_index", *BOUNDS).__contains__, files).values():
+        stated |= dict(zip(table["episode_index"].to_pylist(), action_bounds(table), strict=True))
+    return stated
+
+
+def _total_faults(metadata: Metadata, records: Sequence[EpisodeRecord]) -> Iterator[Finding]:
+    info, frames = metadata.info, sum(record.length for record in records)
+    stated = (info.total_episodes, info.total_frames, info.total_tasks)
+    if stated != (len(records), frames, len(metadata.tasks)):
+        yield mismatch("The totals in info.json are not those of the dataset.")
+
+
 def _by_video(pairs: Sequence[_Pair], camera: str) -> list[list[_Pair]]:
     groups = itertools.groupby(pairs, lambda pair: pair[0].spans[camera].file)
     return [list(group) for _, group in groups]
 
 
+@dataclass(frozen=True)
 class _ReadBack:
-    def __init__(self, metadata: Metadata, selection: Selection, verified: Collection[Path]):
-        self._metadata, self._selection = metadata, selection
-        self._verified = {_identity(path) for path in verified}
-
-    def _was_verified(self, name: str) -> bool:
-        return _identity(self._metadata.root / name) in self._verified
+    _metadata: Metadata
+    _selection: Selection
+    _was_verified: Callable[[str], bool]
+    _stated_bounds: Mapping[int, NDArray[np.float64]]
 
     def video_faults(self, camera: str, pairs: Sequence[_Pair]) -> list[Finding]:
         findings, fps = [], self._metadata.info.fps
@@ -147,6 +202,9 @@ class _ReadBack:
             yield from faults or [mismatch("Timestamps are not frame numbers over the rate.")]
         columns = {key: plain_column(key, stored[key]) for key in self._selection.layout.columns}
         yield from action_faults(to_matrix(columns[ACTION]), self._selection.action_range)
+        stated = [self._stated_bounds[entry.number] for entry, _ in pairs]
+        if not np.array_equal(_bounds_of(to_numpy(columns[ACTION]), starts), stated):
+            yield mismatch("The episode's stats do not have the bounds of its actions.", ACTION)
         columns[TASK] = stored["task_index"]
         checksums = self._checksums(columns, lengths.tolist())
         for (_, record), checksum in zip(pairs, checksums, strict=True):
@@ -165,6 +223,13 @@ class _ReadBack:
             for key in pointers:
                 values[key] = texts_pointed_at(numeric[key][start:stop], self._metadata.tasks)
             yield rows_checksum(values)
+
+
+def _bounds_of(actions: NDArray[Any], starts: NDArray[np.int64]) -> NDArray[Any]:
+    """As the stats are, these are by the last axis."""
+    turned = by_dimension(actions.reshape(-1, actions.shape[-1] if actions.ndim > 1 else 1))
+    starts = starts * (turned.shape[1] // len(actions))
+    return np.stack([end.reduceat(turned, starts, axis=1).T for end in (np.minimum, np.maximum)], 1)
 
 
 def _identity(path: Path) -> tuple[int, int]:

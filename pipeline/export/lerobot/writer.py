@@ -1,19 +1,27 @@
 """LeRobot v3.0 as a writer."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.catalog.verdict import Selection
 from pipeline.digest import STAGE_VERSIONS, digest_of
 from pipeline.export.lerobot import meta
-from pipeline.export.lerobot.rows import plan_data_files, write_rows
+from pipeline.export.lerobot.rows import RowsFile, plan_data_files, write_data_file
+from pipeline.export.lerobot.samples import write_samples
+from pipeline.export.lerobot.sections import Section, plan_sections, write_section
+from pipeline.export.lerobot.totals import Totals
 from pipeline.export.lerobot.verify import verify
-from pipeline.export.lerobot.videos import VideoPlan, plan_videos, write_videos
+from pipeline.export.lerobot.videos import VideoFile, VideoPlan, plan_videos, write_videos
 from pipeline.export.protocol import Earlier, Written
 from pipeline.findings import Finding
+from pipeline.parallel import in_threads, worker_count
 from pipeline.settings.schema import Merge
 from pipeline.stats.exact import Stats
+from pipeline.store.swap import link_or_copy
+
+_MOST_WRITERS = 8  # Each holds a section several times over.
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,7 @@ class LeRobotSummary:
 @dataclass(frozen=True)
 class LeRobotWriter:
     limits: Merge
+    cache: Path  # For the sorted copies that the stats are taken from.
     # For a part of another dataset: where its clips lie there, and the stats that it carries.
     videos: VideoPlan | None = None
     stats: dict[str, Stats] | None = None
@@ -48,7 +57,14 @@ class LeRobotWriter:
         write_videos(folder, videos.files, fps, earlier)
         contents = meta.Contents(selection, videos.placements, self.limits)
         data = plan_data_files(contents)
-        stats = write_rows(folder, contents, data, earlier, self.stats)
+        sections = plan_sections(contents, data)
+        totals = None if self.stats else Totals(self.cache)
+        _write_tables(folder, contents, [*data, *sections], earlier, totals)
+        of_cameras, stats = write_samples(folder, selection), self.stats
+        if totals:
+            of_columns = totals.stats([section.key for section in sections])
+            count = {"count": [int(contents.starts[-1])]}
+            stats = {key: figures | count for key, figures in of_columns.items()} | of_cameras
         meta.write_tasks(folder, dict(enumerate(contents.task_numbers)))
         meta.write_descriptions(folder, contents)
         (folder / "meta/stats.json").write_text(json.dumps(stats, indent=1))
@@ -63,9 +79,28 @@ class LeRobotWriter:
             sum(file.key in earlier for file in videos.files),
             sum(clip.is_encoded for record in records for clip in record.clips.values()),
         )
-        return Written(
-            summary, {f.name: f.key for f in data} | {f.name: f.key for f in videos.files}
-        )
+        files: list[RowsFile | Section | VideoFile] = [*data, *sections, *videos.files]
+        return Written(summary, {file.name: file.key for file in files})
 
     def verify(self, folder: Path, selection: Selection, earlier: Earlier) -> list[Finding]:
         return verify(folder, selection, set(earlier.values()))
+
+
+def _write_tables(
+    folder: Path,
+    contents: meta.Contents,
+    files: Sequence[RowsFile | Section],
+    earlier: Earlier,
+    totals: Totals | None,
+) -> None:
+    def write(file: RowsFile | Section) -> None:
+        if file.key in earlier and (
+            isinstance(file, RowsFile) or totals is None or totals.recall(file.key)
+        ):
+            link_or_copy(earlier[file.key], folder / file.name)
+        elif isinstance(file, Section):
+            write_section(folder, contents, file, totals)
+        else:
+            write_data_file(folder, contents, file)
+
+    in_threads(write, files, "Writing rows", min(worker_count(), _MOST_WRITERS))

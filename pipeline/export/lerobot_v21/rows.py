@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pipeline.catalog.episode import read_episodes
 from pipeline.export.lerobot.files import FILES_PER_CHUNK
-from pipeline.export.lerobot.rows import as_stored
+from pipeline.export.lerobot.parquet import as_stored
 from pipeline.export.plan import Member, Plan, Rows, joined
 from pipeline.parallel import in_threads
 from pipeline.sources.columns import table_of, text_column, to_column

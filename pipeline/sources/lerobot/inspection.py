@@ -107,11 +107,14 @@ def _feed(stats: list[StoredStats], file: DataFile) -> None:
                 stored.add(to_matrix(column))
 
 
-def claims_on(metadata: Metadata, camera: str) -> tuple[list[Claim], dict[str, int]]:
+def claims_on(
+    metadata: Metadata, camera: str, with_unclaimed: bool = True
+) -> tuple[list[Claim], dict[str, int]]:
     """Return what each episode claims of a camera, and the frame count of each readable file."""
     frames = {}
     claims = {}
-    by_file: dict[str, list[int]] = {file: [] for file in metadata.files_on_disk(camera)}
+    on_disk = metadata.files_on_disk(camera) if with_unclaimed else []
+    by_file: dict[str, list[int]] = {file: [] for file in on_disk}
     for position, entry in enumerate(metadata.entries):
         by_file.setdefault(entry.spans[camera].file, []).append(position)
     fps = metadata.info.fps
@@ -134,7 +137,9 @@ def claims_on(metadata: Metadata, camera: str) -> tuple[list[Claim], dict[str, i
     return [claims[position] for position in sorted(claims)], frames
 
 
-def sharing_faults(metadata: Metadata, camera: str) -> Iterator[Finding]:
-    claims, frames = claims_on(metadata, camera)
+def sharing_faults(
+    metadata: Metadata, camera: str, with_unclaimed: bool = True
+) -> Iterator[Finding]:
+    claims, frames = claims_on(metadata, camera, with_unclaimed)
     for finding in misplaced([claim for claim in claims if claim.length > 0], frames):
         yield replace(finding, feature=camera)

@@ -5,7 +5,7 @@ import itertools
 import json
 import re
 import string
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -154,10 +154,15 @@ def read_metadata(root: Path) -> Metadata:
 
 @lru_cache(maxsize=2)
 def _read_metadata(root: Path, fingerprint: str) -> Metadata:
+    return metadata_listed_in(root, _matching(root, "meta/episodes/*/*.parquet"))
+
+
+def metadata_listed_in(root: Path, episode_files: Sequence[str]) -> Metadata:
+    """Of a v3 dataset, the entries are those of these files."""
     info = _read_info(root)
     findings: list[Finding] = []
     rows = (
-        _episode_rows(root, findings)
+        _episode_rows(root, episode_files, findings)
         if info.is_v3
         else json_lines(root, "meta/episodes.jsonl", findings)
     )
@@ -236,8 +241,10 @@ def json_lines(root: Path, name: str, findings: list[Finding]) -> Iterator[dict[
                 findings.append(Finding("file-truncated", problem, remedy, file=name))
 
 
-def _episode_rows(root: Path, findings: list[Finding]) -> Iterator[dict[str, Any]]:
-    for path in _matching(root, "meta/episodes/*/*.parquet"):
+def _episode_rows(
+    root: Path, files: Sequence[str], findings: list[Finding]
+) -> Iterator[dict[str, Any]]:
+    for path in files:
         try:
             with open_parquet(root, path) as file:
                 wanted = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
