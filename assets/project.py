@@ -62,7 +62,8 @@ def project_step(body: Body) -> Body:
 
     @functools.wraps(body)
     def step(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        with failing_plainly(), logging_to(context), _noting_a_stop(context):
+        looking_once = project_of(context).looking_once()
+        with failing_plainly(), logging_to(context), _noting_a_stop(context), looking_once:
             for event in body(context):
                 yield _explained(event) if isinstance(event, dg.MaterializeResult) else event
 

@@ -1,6 +1,5 @@
 """Spread work over the cores, and tell how far it is once it takes a while."""
 
-import contextlib
 import itertools
 import logging
 import multiprocessing
@@ -11,7 +10,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -23,6 +22,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_WORKERS = 16
+_PATIENCE_SECONDS = 0.2
 _given_up: ContextVar[threading.Event] = ContextVar("given_up")
 
 
@@ -92,20 +92,31 @@ def in_order(
 
 
 def in_processes(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
-    """For much work in Python itself. A worker takes about a second to start."""
+    """For much work in Python itself. A worker takes a second to start, so this process helps."""
     workers = min(worker_count(), len(items))
     if workers < 2 or multiprocessing.current_process().daemon:
         return in_threads(work, items, label)
     import loky
 
-    pool = loky.ProcessPoolExecutor(workers, initializer=end_with, initargs=(os.getpid(),))
-    with contextlib.ExitStack() as stack:
-        stack.callback(pool.shutdown, kill_workers=True)
-        futures = [pool.submit(work, item) for item in items]
-        results = _collect((future.result() for future in futures), label, len(items))
-        stack.pop_all()
-    pool.shutdown()
-    return results
+    pool = loky.ProcessPoolExecutor(workers - 1, initializer=end_with, initargs=(os.getpid(),))
+    is_busy_here = threading.Lock()
+
+    def here_or_there(item: Item) -> Result:
+        if is_busy_here.acquire(blocking=False):
+            try:
+                return work(item)
+            finally:
+                is_busy_here.release()
+        future = pool.submit(work, item)
+        while not wait([future], _PATIENCE_SECONDS).done:
+            stop_if_given_up()
+        result: Result = future.result()
+        return result
+
+    try:
+        return in_threads(here_or_there, items, label, workers)
+    finally:
+        pool.shutdown(kill_workers=True)
 
 
 def end_with(parent: int) -> None:

@@ -10,7 +10,7 @@ from pipeline import log
 from pipeline.api.direct import looking_at
 from pipeline.api.options import PathLike, as_paths
 from pipeline.catalog.query import matching_rows, sorted_by
-from pipeline.catalog.table import CatalogRow, as_rows, catalog_table
+from pipeline.catalog.table import CatalogRow, as_rows
 from pipeline.catalog.verdict import Verdict
 from pipeline.errors import SettingsError
 from pipeline.findings import listed
@@ -52,7 +52,7 @@ def _of_paths(paths: list[Path], options: dict[str, Any]) -> pa.Table:
     with looking_at(paths, options) as project:
         verdict = project.verdict()
         _tell_what_no_row_shows(verdict)
-        return catalog_table(verdict, project.settings)
+        return project.catalog()
 
 
 def _tell_what_no_row_shows(verdict: Verdict) -> None:

@@ -101,7 +101,7 @@ def write_checked(
     project.require_apart(folder)
     require_ours(target, project.workspace.place_of(target))
     require_unedited(target)
-    with project.workspace.locked():
+    with project.workspace.locked(), project.looking_once():
         occasion = Occasion(target.name, target, repairs=repairs)
         verdict = validate(project, occasion, with_catalog=False)
         report = read_report(folder)

@@ -8,12 +8,14 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from pipeline.findings import Finding
+from pipeline.ingest.bounds import load_bounds
 from pipeline.ingest.clips import unpack_sample
 from pipeline.ingest.records import EpisodeRecord
 from pipeline.ingest.shard import Part
 from pipeline.measures.assess import Measures
 from pipeline.sources.files import file_of
 from pipeline.stats.cameras import Histogram
+from pipeline.stats.moments import Floats
 from pipeline.validation.layout import Layout
 from pipeline.video.clip import Clip
 
@@ -65,12 +67,27 @@ class EpisodeData(NamedTuple):
 
 def read_episodes(episodes: Iterable[CatalogEpisode]) -> Iterator[EpisodeData]:
     options = pa.ipc.IpcReadOptions(use_threads=False)
-    for _, group in itertools.groupby(episodes, lambda e: (id(e.part), e.record.layout)):
-        members = list(group)
-        part = members[0].part
-        path = part.shard.folder / part.rows_name(members[0].record.layout or 0)
-        with pa.OSFile(str(path)) as file:
+    for part, layout, members in _by_file(episodes):
+        with pa.OSFile(str(part.shard.folder / part.rows_name(layout))) as file:
             reader = pa.ipc.open_file(file, options=options)
             for episode in members:
                 rows, packed = reader.get_batch_with_custom_metadata(episode.record.slot)
                 yield EpisodeData(rows, {c: unpack_sample(packed[c]) for c in episode.record.clips})
+
+
+def read_bounds(
+    episodes: Iterable[CatalogEpisode],
+) -> Iterator[tuple[list[CatalogEpisode], dict[str, Floats]]]:
+    """Yield some episodes at a time, with their states' and actions' (episodes, 2, dimensions)."""
+    for part, layout, members in _by_file(episodes):
+        slots = [episode.record.slot for episode in members]
+        stored = load_bounds(part.shard.folder / part.bounds_name(layout))
+        yield members, {key: bounds[slots] for key, bounds in stored.items()}
+
+
+def _by_file(
+    episodes: Iterable[CatalogEpisode],
+) -> Iterator[tuple[Part, int, list[CatalogEpisode]]]:
+    for _, group in itertools.groupby(episodes, lambda e: (id(e.part), e.record.layout)):
+        members = list(group)
+        yield members[0].part, members[0].record.layout or 0, members

@@ -56,7 +56,12 @@ def find_overlaps(episodes: Iterable[CatalogEpisode], scratch: Path) -> list[Ove
     starts = np.cumsum([0, *(episode.record.recorded_length for episode in distinct)])
     spans: dict[tuple[int, int], tuple[int, int]] = {}
     for marks, rows in _buckets(_marks_of(distinct), int(starts[-1]), scratch):
-        order = np.argsort(marks)
+        # Sorting alone is much quicker, and shows that most marks occur once.
+        ordered = np.sort(marks)
+        repeated = np.flatnonzero(np.isin(marks, ordered[1:][ordered[1:] == ordered[:-1]]))
+        if not len(repeated):
+            continue
+        order = repeated[np.argsort(marks[repeated])]
         marks, rows = marks[order], rows[order].astype(np.int64)
         heads = np.flatnonzero(np.r_[True, marks[1:] != marks[:-1]])
         # Each row is paired with the first that has its mark, which keeps the pairs linear.
@@ -92,9 +97,9 @@ def _buckets(blocks: Iterable[Marks], total: int, scratch: Path) -> Iterator[tup
             rows = np.flatnonzero(marks)
             pairs = np.column_stack([marks[rows], (first_row + rows).astype(np.uint64)])
             lots = (pairs[:, 0] >> np.uint64(32)) % np.uint64(count)
-            for lot in np.unique(lots).tolist():
+            for lot in np.bincount(lots.astype(np.intp)).nonzero()[0].tolist():
                 with Path(folder, str(lot)).open("ab") as file:
-                    file.write(pairs[lots == lot].data)
+                    file.write(pairs.compress(lots == lot, axis=0).data)
             first_row += len(marks)
         for path in Path(folder).iterdir():
             pairs = np.fromfile(path, np.uint64).reshape(-1, 2)

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from pipeline.digest import digest_of
 from pipeline.findings import Finding
+from pipeline.ingest.bounds import Bounds
 from pipeline.ingest.clips import ClipMaker, pack_sample
 from pipeline.ingest.episode import CheckedEpisode, check_episode
 from pipeline.ingest.identity import camera_mark, rows_checksum, texts_pointed_at, values_of
@@ -28,6 +29,7 @@ from pipeline.store.records import replacing, save
 from pipeline.validation.darkness import darkness_faults
 from pipeline.validation.layout import Layout, layout_of
 
+_BUFFER_BYTES = 2**18
 _ABOUT_THE_RECORDING = (
     "metadata-differs", "column-missing", "fps-unknown", "data-unread", "state-missing",
 )  # fmt: skip
@@ -85,6 +87,7 @@ class _PartBuilder:
         self._notes: dict[str, int] = {}
         self._spreads = Spreads()
         self._writers: dict[int, Any] = {}
+        self._bounds: dict[int, Bounds] = {}
         self._clips = stack.enter_context(contextlib.closing(ClipMaker(part.shard)))
         path = stack.enter_context(replacing(part.shard.draft / part.marks_name))
         self._marks = stack.enter_context(path.open("wb"))
@@ -113,6 +116,8 @@ class _PartBuilder:
         self._keys |= checked.keys
 
     def finished(self) -> PartRecord:
+        for layout, bounds in self._bounds.items():
+            bounds.save(self._part.shard.draft / self._part.bounds_name(layout))
         return replace(
             self._record,
             findings=list(dict.fromkeys(self._record.findings)),
@@ -151,10 +156,11 @@ class _PartBuilder:
                     clips[name] = self._clips.stored(clip, not isinstance(camera, Packets))
                     samples[name], pictures[name] = pack_sample(sample), clips[name].checksum
             checked.findings += darkness_faults(name, camera, sample)
-        layout = layout_of(episode)
+        number = self._layout_number(layout_of(episode))
+        layout = self._record.layouts[number]
         record = replace(
             record,
-            layout=self._layout_number(layout),
+            layout=number,
             hash=checked.hash,
             pictures=digest_of(sorted(pictures.items())),
             clips=clips,
@@ -181,13 +187,14 @@ class _PartBuilder:
         if record.layout not in self._writers:
             name = self._part.rows_name(record.layout)
             path = self._stack.enter_context(replacing(self._part.shard.draft / name))
-            file = self._stack.enter_context(pa.OSFile(str(path), "wb"))
+            file = self._stack.enter_context(pa.output_stream(path, None, _BUFFER_BYTES))
             writer = self._stack.enter_context(pa.ipc.new_file(file, rows.schema))
             self._writers[record.layout] = writer
         writer = self._writers[record.layout]
         slot = writer.stats.num_record_batches
         writer.write_batch(rows.to_batches()[0], custom_metadata=samples)
         values = {key: values_of(rows[key]) for key in rows.column_names}
+        self._bounds.setdefault(record.layout, Bounds()).add(values)
         pointers = {}
         for key, texts in episode.task_pointers.items():
             numbers = to_numpy(rows[key])

@@ -24,21 +24,33 @@ def run_marks(actions: NDArray[Any]) -> Marks:
     with np.errstate(over="ignore", invalid="ignore"):
         bits = (actions.astype(np.float32) + np.float32(0)).view(np.uint32)  # -0 becomes 0.
     rows = _mixed(bits @ _weights(bits.shape[1]))
-    moves = np.flatnonzero(np.r_[True, rows[1:] != rows[:-1]])
-    steps, rows = bits[moves], rows[moves]
+    moves = np.concatenate([[True], rows[1:] != rows[:-1]]).nonzero()[0]
+    steps, rows = bits.take(moves, axis=0), rows[moves]
     is_new = steps[1:] != steps[:-1]
     is_new[1:] &= steps[2:] != steps[:-2]
-    news = np.r_[0, np.cumsum(np.count_nonzero(is_new, axis=1))]
-    last = np.arange(len(steps))
-    enough = np.searchsorted(news, news - _LEAST_NEW_VALUES, side="right") - 1
-    first = np.minimum(enough, last - _LEAST_STEPS)
-    first, last = first[first >= 0], last[first >= 0]
+    news = _running_sums(np.einsum("ij->i", is_new, dtype=np.int64))
+    enough = news.searchsorted(news - _LEAST_NEW_VALUES, side="right") - 1
+    first = np.minimum(enough, np.arange(-_LEAST_STEPS, len(steps) - _LEAST_STEPS))
+    last = (first >= 0).nonzero()[0]
+    first = first[last]
     # A polynomial over the rows, taken from running sums. uint64 wraps round, as it should here.
-    sums = np.r_[np.uint64(0), np.cumsum(rows * np.cumprod(np.full(len(rows), _BASE)))]
-    shifts = np.cumprod(np.full(len(rows), _INVERSE))
+    powers, shifts = _powers(1 << len(rows).bit_length())
+    sums = _running_sums(rows * powers[: len(rows)])
     marks = np.zeros(len(actions), np.uint64)
     marks[moves[last]] = (sums[last + 1] - sums[first]) * shifts[first] | np.uint64(1)
     return marks
+
+
+def _running_sums(values: NDArray[Any]) -> NDArray[Any]:
+    """Starting with 0."""
+    sums = np.zeros(len(values) + 1, values.dtype)
+    values.cumsum(out=sums[1:])
+    return sums
+
+
+@lru_cache(maxsize=4)
+def _powers(count: int) -> tuple[Marks, Marks]:
+    return np.full(count, _BASE).cumprod(), np.full(count, _INVERSE).cumprod()
 
 
 @lru_cache(maxsize=8)

@@ -70,3 +70,6 @@ class Part:
 
     def rows_name(self, layout: int) -> str:
         return f"{self.start}-{self.stop}-{layout}.arrow"
+
+    def bounds_name(self, layout: int) -> str:
+        return f"{self.start}-{self.stop}-{layout}.npz"

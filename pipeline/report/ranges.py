@@ -6,13 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.catalog.episode import CatalogEpisode, read_episodes
-from pipeline.sources.columns import is_numeric, to_matrix
-from pipeline.sources.episode import ACTION, STATE
+from pipeline.catalog.episode import CatalogEpisode, read_bounds
 
 _LEAST_PEERS = 5
 _LENGTH_FACTOR = 3
-_MOST_DIMENSIONS = 256
 
 
 @dataclass(frozen=True)
@@ -51,15 +48,13 @@ def _bounds(
 ) -> dict[str, tuple[list[CatalogEpisode], NDArray[np.float64]]]:
     """By feature: the episodes that have it at its first width, and (episodes, 2, dimensions)."""
     found: dict[str, tuple[list[CatalogEpisode], list[NDArray[np.float64]]]] = {}
-    for episode, data in zip(kept, read_episodes(kept), strict=True):
-        for key in (ACTION, STATE):
-            if key in data.rows.schema.names and is_numeric((column := data.rows[key]).type):
-                values = np.array(to_matrix(column).T[:_MOST_DIMENSIONS], np.float64, order="C")
-                members, bounds = found.setdefault(key, ([], []))
-                if not bounds or bounds[0].shape[1] == len(values):
-                    members.append(episode)
-                    bounds.append(np.array([values.min(axis=1), values.max(axis=1)]))
-    return {key: (members, np.array(bounds)) for key, (members, bounds) in found.items()}
+    for episodes, by_feature in read_bounds(kept):
+        for key, own in by_feature.items():
+            members, bounds = found.setdefault(key, ([], []))
+            if not bounds or bounds[0].shape[2] == own.shape[2]:
+                members += episodes
+                bounds.append(own)
+    return {key: (members, np.concatenate(bounds)) for key, (members, bounds) in found.items()}
 
 
 def _far_values(

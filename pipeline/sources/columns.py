@@ -5,6 +5,7 @@ One number a frame is a plain column; more are nested fixed-size lists.
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,12 @@ def text_column(texts: Sequence[str], choices: NDArray[Any] | None = None) -> pa
 
 
 def repeated_text(text: str, count: int) -> pa.Array:
-    return pa.repeat(text_column([text])[0], count)
+    return pa.repeat(_text_scalar(text), count)
+
+
+@lru_cache(maxsize=64)
+def _text_scalar(text: str) -> pa.Scalar:
+    return text_column([text])[0]
 
 
 def distinct_texts(column: pa.Array | pa.ChunkedArray) -> list[str]:

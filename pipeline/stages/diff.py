@@ -86,10 +86,11 @@ def _from_catalog(version: Workspace) -> Iterator[tuple[str, _Kept]]:
 def _merged(version: Workspace) -> Iterator[tuple[str, _Kept]]:
     """For output of version 0.1, which has no catalog."""
     for name, saved in (load(version.splits, Splits) or Splits({})).embodiments.items():
-        episodes = WrittenDataset(version.merged(name)).episodes
+        dataset = WrittenDataset(version.merged(name))
+        episodes, ids = dataset.episodes, dataset.ids
         for side, numbers in saved.split.sides.items():
-            for episode in (episodes[number] for number in numbers):
-                yield episode.id, _Kept(name, side.name, episode.episode_hash, None)
+            for number in numbers:
+                yield ids[number], _Kept(name, side.name, episodes[number].episode_hash, None)
 
 
 def _settings(version: Workspace) -> dict[str, Any]:

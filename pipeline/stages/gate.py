@@ -68,8 +68,9 @@ def require_verdict(project: Project) -> SavedVerdict:
 
 def require_unchanged(project: Project) -> None:
     """The last step before new output takes its place."""
-    if current_verdict(project) is None:
-        raise SourceChanged("A source changed while its output was written. Run again.")
+    with project.looking_once():
+        if current_verdict(project) is None:
+            raise SourceChanged("A source changed while its output was written. Run again.")
 
 
 def passed_verdict(project: Project) -> Verdict:

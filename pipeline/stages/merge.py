@@ -15,7 +15,7 @@ from pipeline.findings import Finding
 from pipeline.stages.gate import passed_selection, require_unchanged, require_verdict
 from pipeline.stages.project import Project
 from pipeline.store.records import as_record
-from pipeline.store.stamps import current_stamp, reusable_files, stamp
+from pipeline.store.stamps import current_stamp, linked_checksums, reusable_files, stamp
 from pipeline.store.swap import require_ours, staging, swap_in
 
 Summary = TypeVar("Summary")
@@ -54,7 +54,8 @@ def build_folder(
         return Built(key, as_record(found.summary, kind), was_current=True)
     with staging(workspace) as staged:
         written = fill(staged, reusable_files(target))
-        stamp(staged, workspace.place_of(target), key, written.summary, written.reusable)
+        known = linked_checksums(staged, target)
+        stamp(staged, workspace.place_of(target), key, written.summary, written.reusable, known)
         require_unchanged(project)
         swap_in(workspace, {staged: target})
     return Built(key, written.summary, was_current=False)

@@ -1,11 +1,13 @@
 """One run's view of the settings, the sources and the output folder."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from pydantic_core import to_json
 
 from pipeline.catalog.edits import drop_edited, edited_shards, put_in_place, unused_edits
@@ -13,6 +15,7 @@ from pipeline.catalog.exclusions import Hit, exclude
 from pipeline.catalog.filtering import judge_filtered
 from pipeline.catalog.remedies import worded
 from pipeline.catalog.source import IngestedSource, gather_source, measure, summarise
+from pipeline.catalog.table import catalog_table
 from pipeline.catalog.verdict import Verdict, judge
 from pipeline.digest import digest_of
 from pipeline.errors import SourceChanged
@@ -55,6 +58,8 @@ class Project:
         self._for_writing, self._shared_flags = for_writing, shared_flags
         self._sources: dict[str, IngestedSource] = {}
         self._verdict: Verdict | None = None
+        self._catalog: tuple[Verdict, pa.Table] | None = None
+        self._seen: dict[str, SourceFiles] | None = None
 
     @cached_property
     def digests(self) -> Digests:
@@ -90,8 +95,23 @@ class Project:
             if source.path is not None:
                 refuse_overlap(output, glob_matches(source.path, output))
 
+    @contextlib.contextmanager
+    def looking_once(self) -> Iterator[None]:
+        """Within the block, each source's files are listed anew, and only once."""
+        outer, self._seen = self._seen, {}
+        try:
+            yield
+        finally:
+            self._seen = outer
+
     def locate(self, name: str, refresh: bool = False) -> SourceFiles:
         """A source on the Hub or in a bucket stays as last read, until `refresh` asks again."""
+        seen = {} if self._seen is None else self._seen
+        if refresh or name not in seen:
+            seen[name] = self._locate(name, refresh)
+        return seen[name]
+
+    def _locate(self, name: str, refresh: bool) -> SourceFiles:
         source = self.settings.sources[name]
         if self.rebuilds:
             return self._as_listed(name, self.rebuilds, refresh)
@@ -138,6 +158,9 @@ class Project:
     def shards(self, name: str, files: SourceFiles) -> list[Shard]:
         recipe = recipe_of(self.settings, name, self._for_writing, self.code)
         cache = self.workspace.cache
+        if self._for_writing:
+            listed = {one.path: one.listing.fingerprint for one in files.recordings}
+            self.digests.learn(listed, self.settings.sources[name].follow_links)
         return [Shard(one, recipe, cache / self._content(name, one)) for one in files.recordings]
 
     def sources(
@@ -192,6 +215,12 @@ class Project:
             )
             self._verdict = worded(verdict, settings, is_direct=self._shared_flags)
         return self._verdict
+
+    def catalog(self) -> pa.Table:
+        verdict = self.verdict()
+        if self._catalog is None or self._catalog[0] is not verdict:
+            self._catalog = verdict, catalog_table(verdict, self.settings)
+        return self._catalog[1]
 
     def _remarks_on_edits(self, sources: Sequence[IngestedSource]) -> list[Finding]:
         named = self.settings.edits

@@ -14,7 +14,7 @@ from pipeline.stages.merge import write_verified
 from pipeline.stages.project import Project
 from pipeline.stages.tidy import retire_training
 from pipeline.store.records import as_record, load, save
-from pipeline.store.stamps import current_stamp, reusable_files, stamp
+from pipeline.store.stamps import current_stamp, linked_checksums, reusable_files, stamp
 from pipeline.store.swap import require_ours, staging, swap_in
 from pipeline.training.build import FolderSummary, StatsSummary, complete_training
 from pipeline.training.card import TrainingCard
@@ -129,7 +129,11 @@ def make_training(project: Project, embodiment: str) -> Trained:
         if all(outcome.passed for outcome in stats.outcomes):
             stamp(staged_stats, workspace.place_of(stats_target), key, stats)
             for side, folder in staged.items():
-                stamp(folder, workspace.place_of(targets[side]), key, folders[side], reusable[side])
+                place, known = (
+                    workspace.place_of(targets[side]),
+                    linked_checksums(folder, targets[side]),
+                )
+                stamp(folder, place, key, folders[side], reusable[side], known)
             require_unchanged(project)
             retire_training(project, embodiment)
             moves = {staged[side]: target for side, target in targets.items()}

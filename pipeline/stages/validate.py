@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 from pydantic_core import to_json
 
 from pipeline import __version__
-from pipeline.catalog.table import catalog_table, parquet_bytes
+from pipeline.catalog.table import parquet_bytes
 from pipeline.catalog.verdict import Verdict
 from pipeline.digest import STAGE_VERSIONS, digest_of, file_digest
 from pipeline.report.occasion import Occasion
@@ -21,7 +21,7 @@ from pipeline.store.records import load, save_if_changed
 
 def write_catalog(project: Project) -> tuple[pa.Table, bool]:
     """Return the catalog, and whether its file was up to date."""
-    table = catalog_table(project.verdict(), project.settings)
+    table = project.catalog()
     return table, not save_if_changed(project.workspace.catalog, parquet_bytes(table))
 
 
@@ -40,9 +40,9 @@ def present_catalog(project: Project) -> pa.Table:
         with tempfile.TemporaryDirectory() as scratch:
             settings = project.settings.model_copy(update={"output": Path(scratch)})
             aside = Project(settings, for_writing=False, usual_edits=project.edits_file)
-            return catalog_table(aside.verdict(), settings)
+            return aside.catalog()
     with project.workspace.locked():
-        return catalog_table(project.verdict(), project.settings)
+        return project.catalog()
 
 
 def _links(takes: dict[str, str]) -> list[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """Exact statistics of a column of any length, and of each of its episodes."""
 
 import functools
+import mmap
 import os
 import tempfile
 from collections.abc import Sequence
@@ -79,9 +80,10 @@ class ExactStats:
 
 
 def mapped_run(
-    file: IO[bytes] | Path, dtype: DTypeLike, start: int, shape: tuple[int, int]
+    file: IO[bytes], dtype: DTypeLike, start: int, shape: tuple[int, int]
 ) -> NDArray[Any]:
-    return np.memmap(file, dtype, "r", start, shape).view(np.ndarray)
+    mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return np.ndarray(shape, dtype, mapped, start)
 
 
 def stats_of(moments: Moments, runs: Sequence[Run]) -> Stats:

@@ -1,6 +1,7 @@
 """Digests of what files hold, remembered for as long as their sizes and times stay the same."""
 
-from collections.abc import Collection
+import itertools
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from pydantic_core import to_json
@@ -10,7 +11,8 @@ from pipeline.parallel import in_threads
 from pipeline.sources.files import files_of, list_files
 from pipeline.store.records import load, save_if_changed
 
-_FILES_PER_TASK = 16
+_FILES_PER_TASK = 64
+_FEWEST_TASKS = 64
 
 
 class Digests:
@@ -22,16 +24,26 @@ class Digests:
     def of(self, path: Path, fingerprint: str | None = None, follow_links: bool = False) -> str:
         """Digest a file or folder, wherever it lies. `fingerprint` is that of its listing."""
         fingerprint = fingerprint or list_files(path, follow_links).fingerprint
-        known = self._known.get(_name(path))
-        if known is None or known[0] != fingerprint:
-            files = files_of(path, follow_links)
-            tasks = [
-                files[at : at + _FILES_PER_TASK] for at in range(0, len(files), _FILES_PER_TASK)
-            ]
-            digests = in_threads(_digest_all, tasks, f"Reading {path.name}")
+        self.learn({path: fingerprint}, follow_links)
+        return self._known[_name(path)][1]
+
+    def learn(self, fingerprints: Mapping[Path, str], follow_links: bool) -> None:
+        """Digest those of several that are not known, side by side."""
+        new = {
+            path: files_of(path, follow_links)
+            for path, fingerprint in fingerprints.items()
+            if self._known.get(_name(path), [None])[0] != fingerprint
+        }
+        if not new:
+            return
+        paths = [file for files in new.values() for _, file in files]
+        size = min(_FILES_PER_TASK, len(paths) // _FEWEST_TASKS + 1)
+        tasks = [paths[at : at + size] for at in range(0, len(paths), size)]
+        digests = itertools.chain.from_iterable(in_threads(_digest_all, tasks, "Reading files"))
+        for path, files in new.items():
             names = [name for name, _ in files] if path.is_dir() or len(files) > 1 else []
-            known = self._known[_name(path)] = [fingerprint, digest_of(names, digests)]
-        return known[1]
+            own = list(itertools.islice(digests, len(files)))
+            self._known[_name(path)] = [fingerprints[path], digest_of(names, own)]
 
     def keep_only(self, paths: Collection[Path]) -> None:
         names = set(map(_name, paths))
@@ -46,5 +58,5 @@ def _name(path: Path) -> str:
     return digest_of(bytes(path).hex())
 
 
-def _digest_all(files: list[tuple[str, Path]]) -> list[str]:
-    return [file_digest(path) if path.is_file() else "" for _, path in files]
+def _digest_all(paths: list[Path]) -> list[str]:
+    return [file_digest(path) if path.is_file() else "" for path in paths]

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from pipeline.digest import file_digest
+from pipeline.parallel import in_threads
 from pipeline.sources.files import is_clutter
 from pipeline.store.records import PARTIAL, load, save
 
@@ -57,13 +58,29 @@ def stamp(
     known_checksums: Mapping[str, str] | None = None,
 ) -> None:
     files, known = files_in(folder), known_checksums or {}
-    checksums = {
-        name: known.get(name) or file_digest(folder / name)
-        for name in files
-        if not name.endswith(_TOO_LARGE_TO_EDIT)
-    }
+    names = [name for name in files if not name.endswith(_TOO_LARGE_TO_EDIT)]
+    new = [name for name in names if name not in known]
+    digests = in_threads(file_digest, [folder / name for name in new], "Stamping")
+    known = {**known, **dict(zip(new, digests, strict=True))}
+    checksums = {name: known[name] for name in names}
     plain = to_jsonable_python(summary or {})
     save(folder / STAMP, Stamp(key, files, dict(reusable or {}), plain, 1, place, checksums))
+
+
+def linked_checksums(staged: Path, folder: Path) -> dict[str, str]:
+    """Return the checksums of the staged files that are `folder`'s own, and untouched."""
+    found, files = read_stamp(folder), files_in(staged)
+    if found is None:
+        return {}
+    return {
+        name: checksum
+        for name, checksum in found.checksums.items()
+        if files.get(name) == found.files.get(name) and _is_one_file(staged / name, folder / name)
+    }
+
+
+def _is_one_file(one: Path, other: Path) -> bool:
+    return other.exists() and one.samefile(other)
 
 
 def current_stamp(folder: Path, key: str) -> Stamp | None:

@@ -18,7 +18,7 @@ from pipeline.export.lerobot.files import (
     Placement,
     video_name,
 )
-from pipeline.export.lerobot.listing import BOUNDS, action_bounds, episode_tables
+from pipeline.export.lerobot.listing import action_bounds, episode_tables
 from pipeline.sources.columns import is_numeric, one_piece, to_numpy
 from pipeline.sources.files import visible
 from pipeline.sources.lerobot.metadata import Info
@@ -26,8 +26,6 @@ from pipeline.sources.lerobot.values import plain_column
 from pipeline.validation.layout import Column, Layout, View
 from pipeline.video.clip import Clip
 from pipeline.video.index import Ints
-
-_LISTED = ("episode_id", "episode_hash", "source", "length")
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,14 +61,13 @@ class WrittenDataset:
 
     @cached_property
     def _listing(self) -> pa.Table:
-        def is_wanted(name: str) -> bool:
-            return name in _LISTED or name.startswith("videos/")
-
-        return pa.concat_tables(episode_tables(self.folder, is_wanted).values())
+        return pa.concat_tables(episode_tables(self.folder).values())
 
     @cached_property
     def episodes(self) -> list[WrittenEpisode]:
-        batches = self._listing.to_batches(4096)
+        wanted = ("episode_hash", "source", "length", "videos/")
+        names = [name for name in self._listing.column_names if name.startswith(wanted)]
+        batches = self._listing.select(names).to_batches(4096)
         return [self._episode(row) for batch in batches for row in batch.to_pylist()]
 
     @cached_property
@@ -79,13 +76,14 @@ class WrittenDataset:
 
     @property
     def ids(self) -> list[str]:
-        return list(self._listing["episode_id"].to_pylist())
+        # Version 0.1 stored no id. It is the start of the hash unless the episode was changed.
+        name = "episode_id" if "episode_id" in self._listing.column_names else "episode_hash"
+        return [text[:16] for text in self._listing[name].to_pylist()]
 
     @property
     def action_bounds(self) -> NDArray[np.float64]:
         """Each episode's least and greatest action, which were verified against its rows."""
-        tables = episode_tables(self.folder, BOUNDS.__contains__)
-        return np.concatenate(list(map(action_bounds, tables.values())))
+        return action_bounds(self._listing)
 
     def _episode(self, row: dict[str, Any]) -> WrittenEpisode:
         videos = {

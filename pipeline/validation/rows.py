@@ -22,8 +22,8 @@ _EXCLUDE = "Leave it out with `exclude_episodes`. `on_invalid: quarantine` leave
 
 def numbering_faults(episode: Episode, source: Source) -> Iterator[Finding]:
     rows = episode.rows
-    present = [key for key in (TIMESTAMP, FRAME_INDEX) if key in rows.column_names]
-    values = {key: to_matrix(rows[key])[:, 0] for key in present if is_numeric(rows[key].type)}
+    present = {key: rows[key] for key in rows.schema.names if key in (TIMESTAMP, FRAME_INDEX)}
+    values = {key: to_matrix(c)[:, 0] for key, c in present.items() if is_numeric(c.type)}
     if TIMESTAMP in values and episode.fps and not source.retime:
         yield from timestamp_faults(values[TIMESTAMP], episode.fps, source.timestamp_tolerance)
     if FRAME_INDEX in values:
@@ -74,6 +74,11 @@ def _accepted(ranges: Ranges) -> tuple[NDArray[Any], NDArray[Any]]:
     return low - _ROUNDING * abs(low), high + _ROUNDING * abs(high)
 
 
+@lru_cache(maxsize=16)
+def _usable(ranges: Ranges) -> NDArray[Any]:
+    return np.asarray(np.clip(_accepted(ranges), -_LARGEST, _LARGEST))
+
+
 def action_faults(actions: NDArray[Any], ranges: Ranges, first_row: int = 0) -> Iterator[Finding]:
     if len(ranges) not in (1, actions.shape[1]):
         problem = (
@@ -81,7 +86,7 @@ def action_faults(actions: NDArray[Any], ranges: Ranges, first_row: int = 0) -> 
         )
         yield Finding("setting-wrong", problem, "Give one pair, or one per dimension.")
         return
-    low, high = np.clip(_accepted(ranges), -_LARGEST, _LARGEST)
+    low, high = _usable(ranges)
     if len(ranges) == 1 and low[0] <= actions.min() and actions.max() <= high[0]:
         return
     inside = (actions >= low) & (actions <= high)

@@ -1,6 +1,6 @@
-"""Read some columns of the episode table of a dataset that robomill wrote."""
+"""Read the episode table of a dataset that robomill wrote, without most of its stats."""
 
-from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -8,30 +8,32 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from pipeline.parallel import in_threads
 from pipeline.sources.columns import one_piece, to_numpy
 from pipeline.sources.episode import ACTION
 from pipeline.sources.files import visible
 
 BOUNDS = (f"stats/{ACTION}/min", f"stats/{ACTION}/max")
+_WANTED = ("episode_", "length", "data", "videos/", *BOUNDS)
 
 
-def episode_tables(
-    folder: Path, is_wanted: Callable[[str], bool], files: Sequence[str] | None = None
-) -> dict[str, pa.Table]:
+def episode_tables(folder: Path) -> dict[str, pa.Table]:
     """By the name of each file, in order."""
+    tables = {}
+    for path in visible(folder.glob("meta/episodes/*/*.parquet")):
+        stat = path.stat()
+        version = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        tables[str(path.relative_to(folder))] = _read(path, version)
+    return tables
 
-    def read(name: str) -> pa.Table:
-        with pq.ParquetFile(folder / name, pre_buffer=False) as file:
-            return file.read(list(filter(is_wanted, file.schema_arrow.names)), use_threads=False)
 
-    if files is None:
-        paths = visible(folder.glob("meta/episodes/*/*.parquet"))
-        files = [str(path.relative_to(folder)) for path in paths]
-    return dict(zip(files, in_threads(read, files, "Reading the episode table"), strict=True))
+@lru_cache(maxsize=256)
+def _read(path: Path, version: tuple[int, ...]) -> pa.Table:
+    with pq.ParquetFile(path, pre_buffer=False) as file:
+        names = [n for n in file.schema_arrow.names if n.startswith(_WANTED) or n == "source"]
+        return file.read(names, use_threads=False)
 
 
 def action_bounds(table: pa.Table) -> NDArray[np.float64]:
-    """Return (episodes, 2, dimensions), from a table that has the columns `BOUNDS`."""
+    """Return (episodes, 2, dimensions)."""
     ends = [to_numpy(one_piece(table[name]).values).reshape(len(table), -1) for name in BOUNDS]
     return np.stack(ends, axis=1)

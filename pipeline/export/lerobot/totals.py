@@ -70,9 +70,8 @@ class Totals:
         def of_column(key: str) -> Stats:
             moments, runs = None, []
             for section in sections:
-                column, path = self._columns[section][key], self._values(section)
-                shape = (len(column.spread.min), column.spread.count)
-                runs.append(functools.partial(mapped_run, path, column.dtype, column.start, shape))
+                column = self._columns[section][key]
+                runs.append(functools.partial(_open_run, self._values(section), column))
                 moments = column.spread.moments.plus(moments)
             assert moments is not None
             return stats_of(moments, runs)
@@ -82,3 +81,9 @@ class Totals:
 
     def _values(self, section: str) -> Path:
         return self._folder / f"{section}.values"
+
+
+def _open_run(path: Path, column: _Column) -> NDArray[Any]:
+    with path.open("rb", buffering=0) as file:
+        shape = (len(column.spread.min), column.spread.count)
+        return mapped_run(file, column.dtype, column.start, shape)

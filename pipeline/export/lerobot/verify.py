@@ -8,7 +8,7 @@ import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline.catalog.verdict import Selection
-from pipeline.export.lerobot.listing import BOUNDS, action_bounds, episode_tables
+from pipeline.export.lerobot.listing import action_bounds, episode_tables
 from pipeline.export.lerobot.plan import plan_runs
 from pipeline.findings import Finding
 from pipeline.ingest.identity import Values, rows_checksum, texts_pointed_at, values_of
@@ -62,9 +62,10 @@ def verify(folder: Path, selection: Selection, verified: Collection[Path]) -> li
     """
     known = set(map(_identity, verified))
     was_verified = functools.cache(lambda name: _identity(folder / name) in known)
-    tables = episode_tables(folder, lambda name: name.endswith("_index") or name == "length")
+    tables = episode_tables(folder)
     records = [episode.record for episode in selection.episodes]
-    if not _lists_exactly(pa.concat_tables(tables.values()), records):
+    listing = pa.concat_tables(tables.values())
+    if not _lists_exactly(listing, records):
         return [mismatch("The episode table does not list the episodes of the sources.")]
     unchecked = [
         name
@@ -73,7 +74,7 @@ def verify(folder: Path, selection: Selection, verified: Collection[Path]) -> li
     ]
     metadata = metadata_listed_in(folder, unchecked)
     pairs = [(entry, records[entry.number]) for entry in metadata.entries]
-    reader = _ReadBack(metadata, selection, was_verified, _stated_bounds(folder, unchecked))
+    reader = _ReadBack(metadata, selection, was_verified, action_bounds(listing))
     findings = [*metadata.findings, *_total_faults(metadata, records)]
     for camera in selection.layout.cameras:
         findings += sharing_faults(metadata, camera, with_unclaimed=False)
@@ -112,14 +113,6 @@ def _files_named(table: pa.Table, cameras: Iterable[str]) -> Iterator[str]:
             yield template.format(video_key=camera, chunk_index=chunk, file_index=file)
 
 
-def _stated_bounds(folder: Path, files: Sequence[str]) -> dict[int, NDArray[np.float64]]:
-    """By episode. The training's check of the normalised actions rests on them."""
-    stated: dict[int, NDArray[np.float64]] = {}
-    for table in episode_tables(folder, ("episode_index", *BOUNDS).__contains__, files).values():
-        stated |= dict(zip(table["episode_index"].to_pylist(), action_bounds(table), strict=True))
-    return stated
-
-
 def _total_faults(metadata: Metadata, records: Sequence[EpisodeRecord]) -> Iterator[Finding]:
     info, frames = metadata.info, sum(record.length for record in records)
     stated = (info.total_episodes, info.total_frames, info.total_tasks)
@@ -137,7 +130,7 @@ class _ReadBack:
     _metadata: Metadata
     _selection: Selection
     _was_verified: Callable[[str], bool]
-    _stated_bounds: Mapping[int, NDArray[np.float64]]
+    _stated_bounds: NDArray[np.float64]  # The check of the normalised actions rests on them.
 
     def video_faults(self, camera: str, pairs: Sequence[_Pair]) -> list[Finding]:
         findings, fps = [], self._metadata.info.fps
@@ -202,7 +195,7 @@ class _ReadBack:
             yield from faults or [mismatch("Timestamps are not frame numbers over the rate.")]
         columns = {key: plain_column(key, stored[key]) for key in self._selection.layout.columns}
         yield from action_faults(to_matrix(columns[ACTION]), self._selection.action_range)
-        stated = [self._stated_bounds[entry.number] for entry, _ in pairs]
+        stated = self._stated_bounds[[entry.number for entry, _ in pairs]]
         if not np.array_equal(_bounds_of(to_numpy(columns[ACTION]), starts), stated):
             yield mismatch("The episode's stats do not have the bounds of its actions.", ACTION)
         columns[TASK] = stored["task_index"]
