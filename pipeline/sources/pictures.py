@@ -15,6 +15,7 @@ from pipeline.video.decode import Picture
 from pipeline.video.depth import DepthCoding
 
 MIN_SIDE = 16
+_PAST_ONE = 1.5
 _BYTES_AT_A_TIME = 8_000_000
 
 
@@ -58,7 +59,9 @@ def frames_of(read: Callable[[], Iterable[Picture]]) -> Frames:
         depth = DepthCoding(unit="m" if first.dtype.kind == "f" else "mm")
 
     def pictures() -> Iterator[Picture]:
-        in_bytes = False
+        # Floats are either 0..1 or 0..255. A dark picture alone does not tell which.
+        is_float = depth is None and first.dtype.kind == "f"
+        in_bytes = is_float and any(picture.max() > _PAST_ONE for picture in read())
         for number, stored in enumerate(read()):
             picture = _channels_last(stored)
             if picture.shape != first.shape:
@@ -68,8 +71,6 @@ def frames_of(read: Callable[[], Iterable[Picture]]) -> Frames:
                 if not picture.min() > -0.01:
                     problem = f"Picture {number} holds {picture.min():g}: neither 0..1 nor 0..255."
                     raise Unreadable("picture-undecodable", problem, "`drop` this camera.")
-                # Floats are either 0..1 or 0..255; only the second kind ever passes 1.5.
-                in_bytes = in_bytes or bool(picture.max() > 1.5)
                 picture = np.rint(picture if in_bytes else picture * 255).clip(0, 255).astype("u1")
             if depth is None and picture.ndim == 2:
                 picture = np.repeat(picture[..., None], 3, axis=2)
