@@ -1,0 +1,120 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from pipeline.export.lerobot import rows as row_writer
+from pipeline.export.lerobot import sections, writer
+from pipeline.training import WindowDataset
+from tests.kit.lerobot import STATE, write_lerobot
+from tests.kit.oracle import (
+    assert_sound,
+    assert_stats,
+    episodes_of,
+    newest_in,
+    read_json,
+    rows_of,
+    snapshot,
+)
+from tests.kit.running import materialize, materialized, write_settings
+
+MERGED, TRAIN = "merged/default", "training/train/default"
+
+
+@pytest.fixture
+def settings(tmp_path, monkeypatch):
+    """A finished run, with three episodes in each section."""
+    monkeypatch.setattr(sections, "SECTION_BYTES", 50_000)
+    for number in (1, 2, 3):
+        _record(tmp_path, number)
+    split = {"default": {"fraction": 0.25}}
+    path = write_settings(tmp_path, {"a": "in/*"}, valid_datasets=split, videos=False)
+    materialized(path)
+    return path
+
+
+def _record(folder, number):
+    write_lerobot(folder / f"in/s{number}", first_take=10 * number + 1)
+
+
+def _tables(folder):
+    return [path.stat().st_ino for path in sorted(folder.glob("meta/episodes/*/*"))]
+
+
+def _assert_exact_and_as_from_scratch(settings):
+    build = settings.parent / "build"
+    for folder in (build / MERGED, build / TRAIN):
+        assert_sound(folder)
+        stats, rows = read_json(folder / "meta/stats.json"), rows_of(folder)
+        for key in ("action", STATE, "timestamp", "index"):
+            assert_stats(stats[key], rows[key])
+    incremental = newest_in(build)
+    shutil.rmtree(build)
+    materialized(settings)
+    assert newest_in(build) == incremental
+
+
+def test_each_episode_names_the_file_that_lists_it(settings):
+    merged = settings.parent / "build" / MERGED
+    files = [episode["meta/episodes/file_index"] for episode in episodes_of(merged)]
+    assert files == np.repeat(range(4), 3).tolist()
+    assert len(_tables(merged)) == 4
+    train = settings.parent / "build" / TRAIN
+    windows = WindowDataset(train)
+    assert windows[len(windows) - 1]["episode_hash"] == episodes_of(train)[-1]["episode_hash"]
+
+
+def test_a_recording_at_the_end_redoes_only_the_last_sections(settings, monkeypatch):
+    build, written, real = settings.parent / "build", [], writer.write_section
+    before = {name: _tables(build / name) for name in (MERGED, TRAIN)}
+
+    def write_section(folder, contents, section, totals):
+        written.append(section.number if totals else None)
+        real(folder, contents, section, totals)
+
+    monkeypatch.setattr(writer, "write_section", write_section)
+    _record(settings.parent, 4)
+    materialized(settings)
+    for name, tables in before.items():
+        assert _tables(build / name)[: len(tables) - 1] == tables[:-1]
+    assert not {0, 1} & set(written)
+    kept = {path.stem for path in (build / ".robomill/sorted").iterdir()}
+    assert len(kept) <= len(_tables(build / MERGED)) + len(_tables(build / TRAIN))
+    _assert_exact_and_as_from_scratch(settings)
+
+
+def test_an_early_recording_that_goes_renumbers_all_sections(settings):
+    shutil.rmtree(settings.parent / "in/s1")
+    materialized(settings)
+    _assert_exact_and_as_from_scratch(settings)
+
+
+@pytest.mark.parametrize("damage", ["values", "moments", "gone"])
+def test_a_damaged_sorted_copy_is_made_again(settings, damage):
+    for values in (settings.parent / "build/.robomill/sorted").glob("*.values"):
+        if damage == "values":
+            values.write_bytes(bytes(values.stat().st_size))
+        elif damage == "moments":
+            record = values.with_suffix(".json")
+            record.write_text(record.read_text().replace('"squares":[', '"squares":[1'))
+        else:
+            values.unlink()
+    _record(settings.parent, 4)
+    materialized(settings)
+    _assert_exact_and_as_from_scratch(settings)
+
+
+def test_a_file_written_again_is_verified_although_its_section_is_kept(settings, monkeypatch):
+    merged, real = settings.parent / "build" / MERGED, row_writer.read_episodes
+    (merged / "data/chunk-000/file-000.parquet").unlink()
+    before = snapshot(merged)
+    monkeypatch.setattr(row_writer, "read_episodes", lambda episodes: real(episodes[::-1]))
+    assert materialize(settings).failed_checks == {(MERGED, "valid_frame_indices")}
+    assert snapshot(merged) == before
+
+
+def test_pruning_everything_removes_the_sorted_copies(settings, cli):
+    copies = settings.parent / "build/.robomill/sorted"
+    assert list(copies.iterdir())
+    assert cli("prune", "-c", settings, "--all").code == 0
+    assert not list(copies.iterdir())
