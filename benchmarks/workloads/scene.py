@@ -16,6 +16,6 @@ def motion(take: int, frames: int, joints: int) -> NDArray[np.float32]:
 def view(step: int, height: int, width: int) -> NDArray[np.uint8]:
     """A plain wall over a sliding mosaic, which costs about the bits of a real camera."""
     picture = np.full((height, width, 3), 120 + step % 60, np.uint8)
-    rows = height // 4
+    rows = height * 5 // 12
     picture[-rows:] = _MOSAIC[:rows].take(3 * step + np.arange(width), axis=1, mode="wrap")
     return picture
