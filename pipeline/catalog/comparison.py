@@ -65,7 +65,7 @@ def _mismatches(
     references: Sequence[tuple[Layout, CatalogEpisode]], layout: Layout, episode: CatalogEpisode
 ) -> Iterator[Finding]:
     for rank, (reference, first) in enumerate(references):
-        for difference in differences(reference, layout):
+        for difference in differences(reference, layout, first.source == episode.source):
             if rank and difference.code == "feature-mismatch":
                 continue
             problem = (

@@ -98,13 +98,13 @@ def _agree(one: Layout, other: Layout) -> bool:
     return bool(json.loads(one.modality or "null") == json.loads(other.modality or "null"))
 
 
-def differences(ours: Layout, theirs: Layout) -> Iterator[Difference]:
+def differences(ours: Layout, theirs: Layout, of_one_source: bool = False) -> Iterator[Difference]:
     code = "feature-mismatch"
     if ours.fps != theirs.fps and ours.fps and theirs.fps:
         setting = f"Resample with `fps: {min(ours.fps, theirs.fps):g}` under `embodiments`."
         yield Difference(code, "fps", f"{theirs.fps:g} fps", f"{ours.fps:g} fps", setting)
-    yield from _unshared(ours.cameras, theirs.cameras, "camera", _may_be_one_view)
-    yield from _unshared(ours.columns, theirs.columns, "column", _may_be_one_column)
+    yield from _unshared(ours.cameras, theirs.cameras, "camera", _may_be_one_view, of_one_source)
+    yield from _unshared(ours.columns, theirs.columns, "column", _may_be_one_column, of_one_source)
     for key, view in ours.cameras.items():
         other = theirs.cameras.get(key, view)
         if other.size != view.size:
@@ -131,6 +131,7 @@ def _unshared(
     theirs: Mapping[str, Feature],
     kind: str,
     may_be_one: Callable[[str, Feature, str, Feature], bool],
+    of_one_source: bool,
 ) -> Iterator[Difference]:
     extra, lacking = sorted(theirs.keys() - ours.keys()), sorted(ours.keys() - theirs.keys())
     if not extra and not lacking:
@@ -141,10 +142,10 @@ def _unshared(
         fitting = [new for new in free if may_be_one(old, theirs[old], new, ours[new])]
         for new in difflib.get_close_matches(old, fitting, 1, 0):
             pairs[old] = new
-    setting = _drop_each(extra, lacking)
+    setting = _drop_each(extra, lacking, of_one_source)
     if pairs:
         left = [k for k in extra if k not in pairs], [k for k in lacking if k not in pairs.values()]
-        rest = f", with {_drop_each(*left)}" if any(left) else ""
+        rest = f", with {_drop_each(*left, of_one_source)}" if any(left) else ""
         rename = f"`rename: {yaml_of(pairs)}` for {THEIRS}{rest}"
         setting = f"If they are the same {kind}, set {rename}. Else set {setting}."
     else:
@@ -155,8 +156,8 @@ def _unshared(
     yield Difference("feature-mismatch", (extra or lacking)[0], *sides, setting)
 
 
-def _drop_each(theirs: list[str], ours: list[str]) -> str:
-    sides = ((theirs, THEIRS), (ours, OURS))
+def _drop_each(theirs: list[str], ours: list[str], of_one_source: bool) -> str:
+    sides = [(theirs + ours, THEIRS)] if of_one_source else [(theirs, THEIRS), (ours, OURS)]
     return " and ".join(f"{as_yaml('drop', *keys)} for {side}" for keys, side in sides if keys)
 
 

@@ -187,6 +187,16 @@ def test_a_mismatch_names_feature_sources_and_setting(tmp_path, cli, other, word
     assert not read_json(tmp_path / "out.report/report.json")["passed"]
 
 
+def test_unlike_cameras_within_one_source_get_one_drop(tmp_path):
+    write_lerobot(tmp_path / "in/a", [5], cameras=[FRONT, "observation.images.left"])
+    write_lerobot(tmp_path / "in/b", [5], 7, cameras=[FRONT, WRIST])
+    settings = write_settings(tmp_path, {"lab": "in/*"})
+    materialize(settings)
+    findings = read_json(tmp_path / "build/report/report.json")["findings"]
+    (remedy,) = (f["remedy"] for f in findings if f["code"] == "feature-mismatch")
+    assert f"`drop: [{WRIST}, observation.images.left]` for lab." in remedy
+
+
 def test_settings_reconcile_unlike_sources(tmp_path):
     def other_robot(_, values):
         values["action"] = values["action"][:, [1, 0, 2]] * 50 + 50
