@@ -94,22 +94,14 @@ class _PartBuilder:
 
     def add(self, position: int, number: int | None, checked: CheckedEpisode) -> None:
         part, recorded = self._record, checked.recorded
-        record = EpisodeRecord(position)
-        if recorded:
-            record = self._as_recorded(position, checked.id, recorded)
-            part.fps = part.fps or recorded.fps
-            if checked.id:
-                record = replace(record, first_mark=self._marks.tell() // np.uint64().itemsize)
-                self._marks.write(run_marks(to_matrix(recorded.rows[ACTION])).data)
+        record = (
+            self._as_recorded(position, checked, recorded) if recorded else EpisodeRecord(position)
+        )
         if transformed := checked.transformed:
             part.built_range = part.built_range or transformed.built_range
             self._spreads.add(transformed.rows, is_sound=checked.ready is not None)
-            record = replace(record, signals=checked.signals)
         with as_findings(checked.findings):
             record = self._as_ready(record, checked) if checked.ready else record
-        if shown := checked.ready or checked.transformed or recorded:
-            notes = tuple(self._notes.setdefault(note, len(self._notes)) for note in shown.notes)
-            record = replace(record, notes=notes)
         part.episodes.append(record)
         part.findings += [_placed(finding, number) for finding in checked.findings]
         part.has_timestamps &= checked.has_timestamps
@@ -126,8 +118,15 @@ class _PartBuilder:
             spreads=self._spreads.result(),
         )
 
-    def _as_recorded(self, position: int, id_: str | None, episode: Episode) -> EpisodeRecord:
+    def _as_recorded(
+        self, position: int, checked: CheckedEpisode, episode: Episode
+    ) -> EpisodeRecord:
         root, length = self._part.shard.files.path, len(episode.rows)
+        self._record.fps = self._record.fps or episode.fps
+        first_mark = self._marks.tell() // np.uint64().itemsize if checked.id else 0
+        if checked.id:
+            self._marks.write(run_marks(to_matrix(episode.rows[ACTION])).data)
+        notes = (checked.ready or checked.transformed or episode).notes
         spans = {
             name: VideoSpan(os.path.relpath(c.clip.path, root), c.clip.first_frame, length)
             for name, c in episode.cameras.items()
@@ -135,8 +134,11 @@ class _PartBuilder:
         }
         return EpisodeRecord(
             position,
-            id_,
+            checked.id,
             recorded_length=length,
+            first_mark=first_mark,
+            notes=tuple(self._notes.setdefault(note, len(self._notes)) for note in notes),
+            signals=checked.signals,
             spans=spans,
             splits=tuple(episode.splits),
             **_description(episode),

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from pipeline.parallel import stop_if_given_up
 from pipeline.sources.columns import shape_and_type, to_column, to_numpy
 
+_VALUES_AT_A_TIME = 16_384
+
 
 def write_parquet(path: Path, row_groups: Iterator[pa.Table]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -20,7 +22,11 @@ def write_parquet(path: Path, row_groups: Iterator[pa.Table]) -> None:
     plain = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
     repetitive = [name for name in plain if name != "index"]
     with pq.ParquetWriter(
-        path, table.schema, use_dictionary=repetitive, write_statistics=plain
+        path,
+        table.schema,
+        use_dictionary=repetitive,
+        write_statistics=plain,
+        write_batch_size=_VALUES_AT_A_TIME,
     ) as writer:
         writer.write_table(table, len(table))
         for table in row_groups:
