@@ -23,7 +23,7 @@ def video(bench: Bench) -> Iterator[Row]:
         Figure(bench.timed(lambda: measure(*empty)).seconds, "the same assets empty"),
     )
     yield whole("The whole `run` on `video`", first)
-    yield Row("Work of `run` on `video`", Figure.work(first, idle), _refiner(bench), at_most=0.25)
+    yield from _against_refiner(bench, "video", Figure.work(first, idle), 0.25)
 
 
 def table(bench: Bench) -> Iterator[Row]:
@@ -31,7 +31,7 @@ def table(bench: Bench) -> Iterator[Row]:
     project = Project(bench.scratch, sessions / "*")
     first, idle = bench.timed(project.first_run), bench.timed(project.idle_run)
     yield whole("The whole `run` on `table`", first)
-    yield Row("Work of `run` on `table`", Figure.work(first, idle), _refiner(bench), at_most=0.08)
+    yield from _against_refiner(bench, "table", Figure.work(first, idle), 0.08)
     last, aside = max(sessions.iterdir()), bench.scratch / "aside"
 
     def add_the_last() -> tuple[Usage, Usage, Usage]:
@@ -46,6 +46,20 @@ def table(bench: Bench) -> Iterator[Row]:
         Figure.work(added, idle),
         Figure.work(first, idle, "the first run's work"),
         at_most=0.2,
+    )
+
+
+def measures(bench: Bench) -> Iterator[Row]:
+    sessions = bench.sessions("table", range(bench.sizes.sessions))
+    project = Project(bench.scratch, sessions / "*")
+    command = (sys.executable, "-m", "benchmarks.timed_measures", "run", "-c", project.settings)
+    first, idle = measure(*command), measure(*command)
+    own = float(first.output.split()[-1])
+    yield Row(
+        "The measures in a `run` on `table`, with one worker",
+        Figure(own),
+        Figure(first.seconds - idle.seconds - own, "the rest of its work"),
+        at_most=0.15,
     )
 
 
@@ -66,10 +80,17 @@ def disk(bench: Bench) -> Iterator[Row]:
     )
 
 
-def _refiner(bench: Bench) -> Figure:
+def _against_refiner(bench: Bench, kind: str, work: Figure, at_most: float) -> Iterator[Row]:
+    """By default Refiner makes one shard of these sessions, which leaves a worker idle."""
+    usual, spread = _refiner(bench), _refiner(bench, worker_count())
+    yield Row(f"Work of `run` on `{kind}`", work, Figure(usual, "Refiner's merge"), at_most)
+    yield Row("The same", work, Figure(spread, "Refiner with a shard for each core"))
+
+
+def _refiner(bench: Bench, *shards: int) -> float:
     sessions, merged = bench.scratch / "sessions", bench.scratch / "refined"
     usage = bench.timed(
-        lambda: bench.peer("refiner_merge", sessions, merged, worker_count(), fresh=merged)
+        lambda: bench.peer("refiner_merge", sessions, merged, worker_count(), *shards, fresh=merged)
     )
     shutil.rmtree(merged)
-    return Figure(usage.seconds, "Refiner's merge")
+    return usage.seconds
