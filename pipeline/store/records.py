@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import uuid
 from collections.abc import Iterator
 from functools import cache
@@ -48,6 +49,13 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def start_sync(path: Path) -> None:
+    """Have the disk start on a large new file, so that `sync` later finds less to wait for."""
+    if sys.platform == "linux":  # It answers this advice by writing the pages out, and keeps them.
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 @cache

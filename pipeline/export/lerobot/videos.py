@@ -12,6 +12,7 @@ from pipeline.export.lerobot.files import Placement, video_name
 from pipeline.export.lerobot.plan import ClipSize, plan_clips, recording_starts
 from pipeline.export.protocol import Earlier
 from pipeline.parallel import in_threads
+from pipeline.store.records import start_sync
 from pipeline.store.swap import link_or_copy
 from pipeline.video.join import join_clips
 
@@ -76,6 +77,7 @@ def write_videos(folder: Path, files: Sequence[VideoFile], fps: float, earlier: 
             link_or_copy(earlier[file.key], target)
         else:
             join_clips([episode.clip(file.camera) for episode in file.episodes], target, fps)
+            start_sync(target)
 
     _require_own_folders(folder, dict.fromkeys(file.camera for file in files))
     in_threads(write, files, "Copying video")
