@@ -93,10 +93,12 @@ def write_checked(
     options: Options,
     write: Callable[[Project], Result],
     repairs: Repairs | None = None,
+    needs_video: bool = True,
 ) -> tuple[Result, Report]:
     """Write the report, and call `write` to fill `target` if the recordings pass."""
     folder = report_folder(target)
-    project = Project(settings_for(paths, options, folder), report=folder, shared_flags=True)
+    settings = settings_for(paths, options, folder)
+    project = Project(settings, report=folder, shared_flags=True, needs_video=needs_video)
     project.require_apart(target)
     project.require_apart(folder)
     require_ours(target, project.workspace.place_of(target))

@@ -49,7 +49,9 @@ def export(
         return export_to(project, name, next(iter(formats)), target)
 
     with noting_a_refusal(target):
-        built, report = write_checked(as_paths(paths), target, options, write)
+        built, report = write_checked(
+            as_paths(paths), target, options, write, needs_video=to == "lerobot_v21"
+        )
     found = built.summary
     notes = list(map(in_flags, found.notes))
     return Exported(target, found.episodes, found.frames, found.episodes_by_side, notes, report)

@@ -14,12 +14,13 @@ from pipeline.catalog.episode import Place
 from pipeline.errors import GateClosed, SettingsError
 from pipeline.export.exporter import Exporter, Job
 from pipeline.export.plan import Member, Plan
+from pipeline.export.rereading import reread_pictures
 from pipeline.findings import Unreadable
 from pipeline.parallel import stop_if_given_up
 from pipeline.sources.episode import Camera, Recording
 from pipeline.validation.layout import View
 from pipeline.video.clip import clip_checksum
-from pipeline.video.decode import Picture, clip_pictures
+from pipeline.video.decode import Picture, clip_pictures, resize_all
 
 
 def picture_type(view: View) -> tuple[tuple[int, int, int], np.dtype[Any]]:
@@ -33,7 +34,7 @@ def decoded(member: Member, name: str, view: View) -> Iterator[Picture]:
     assert member.episode.layout is not None
     is_resized = view.size != member.episode.layout.cameras[name].size
     shape, dtype = picture_type(view)
-    for picture in _clip_pictures(member, name, view.size if is_resized else None):
+    for picture in _stored_pictures(member, name, view.size if is_resized else None):
         stop_if_given_up()
         if view.depth:
             picture = view.depth.from_codes(picture)
@@ -41,7 +42,11 @@ def decoded(member: Member, name: str, view: View) -> Iterator[Picture]:
         yield np.ascontiguousarray(picture, dtype).reshape(shape)
 
 
-def _clip_pictures(member: Member, name: str, size: tuple[int, int] | None) -> Iterator[Picture]:
+def _stored_pictures(member: Member, name: str, size: tuple[int, int] | None) -> Iterator[Picture]:
+    if name in member.episode.record.left_in_source:
+        pictures = reread_pictures(member.episode, name)
+        yield from resize_all(pictures, size) if size else pictures
+        return
     try:
         yield from clip_pictures(member.episode.clip(name), size)
     except Unreadable as error:
@@ -82,7 +87,8 @@ class DecodingExporter(Exporter):
     def vouch(self, member: Member, name: str, digest: int) -> None:
         """A digest counts only if its packets are still those read from the source."""
         episode = member.episode
-        if clip_checksum(episode.clip(name)) == episode.record.clips[name].checksum:
+        stored = episode.record.clips.get(name)  # Reread pictures are checked on the way.
+        if stored is None or clip_checksum(episode.clip(name)) == stored.checksum:
             self._digests[episode.place, name] = digest
 
     def is_vouched_for(self, member: Member, name: str, pieces: Iterable[Any]) -> bool:

@@ -106,6 +106,21 @@ def _pictures(name: str, camera: Camera, rows: int) -> Iterator[Picture]:
         raise Unreadable("length-mismatch", problem, "Exclude this episode.")
 
 
+def digested_pictures(
+    name: str, camera: Camera, rows: int, digest: xxhash.xxh3_128
+) -> Iterator[Picture]:
+    for picture in map(np.ascontiguousarray, _pictures(name, camera, rows)):
+        digest.update(picture.data)
+        yield picture
+
+
+def pictures_digest(name: str, camera: Camera, rows: int) -> str:
+    digest = xxhash.xxh3_128()
+    for _ in digested_pictures(name, camera, rows, digest):
+        pass
+    return digest.hexdigest()
+
+
 def pack_sample(sample: Histogram) -> bytes:
     return sample.packed().astype("<u4").tobytes()
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 from pipeline.digest import digest_of
 from pipeline.findings import Finding
 from pipeline.ingest.bounds import Bounds
-from pipeline.ingest.clips import ClipMaker, pack_sample
+from pipeline.ingest.clips import ClipMaker, pack_sample, pictures_digest
 from pipeline.ingest.episode import CheckedEpisode, check_episode
 from pipeline.ingest.identity import camera_mark, rows_checksum, texts_pointed_at, values_of
 from pipeline.ingest.records import EpisodeRecord, PartRecord, RecordingInfo, VideoSpan
@@ -23,7 +23,7 @@ from pipeline.ingest.spreads import Spreads
 from pipeline.parallel import stop_if_given_up
 from pipeline.sources.asked import unused_settings
 from pipeline.sources.columns import distinct_texts, to_matrix, to_numpy
-from pipeline.sources.episode import ACTION, TASK, Episode, Packets
+from pipeline.sources.episode import ACTION, TASK, Episode, Frames, Packets
 from pipeline.sources.faults import as_findings, reading
 from pipeline.store.records import replacing, save
 from pipeline.validation.darkness import darkness_faults
@@ -147,11 +147,13 @@ class _PartBuilder:
     def _as_ready(self, record: EpisodeRecord, checked: CheckedEpisode) -> EpisodeRecord:
         episode, recipe = checked.ready, self._part.shard.recipe
         assert episode is not None
-        clips, samples, pictures = {}, {}, {}
+        clips, samples, pictures, left = {}, {}, {}, {}
         for name, camera in episode.cameras.items():
             sample = None
             pictures[name] = camera_mark(camera)
-            if recipe.for_writing or isinstance(camera, Packets):
+            if recipe.leaves_pictures and _is_single_pictures(checked, name):
+                pictures[name] = left[name] = pictures_digest(name, camera, len(episode.rows))
+            elif recipe.for_writing or isinstance(camera, Packets):
                 clip = self._clips.clip(checked, record.position, name)
                 sample = self._clips.sample(name, clip)
                 if recipe.for_writing:
@@ -166,6 +168,7 @@ class _PartBuilder:
             hash=checked.hash,
             pictures=digest_of(sorted(pictures.items())),
             clips=clips,
+            left_in_source=left,
             **_description(episode),
         )
         return self._with_rows(record, episode, layout, samples) if recipe.for_writing else record
@@ -210,6 +213,12 @@ class _PartBuilder:
             row_bytes=int(text_bytes + len(rows) * layout.number_bytes),
             task_pointers=pointers,
         )
+
+
+def _is_single_pictures(checked: CheckedEpisode, name: str) -> bool:
+    assert checked.transformed is not None
+    camera = checked.transformed.cameras[name]
+    return isinstance(camera, Frames) and not camera.depth
 
 
 def _description(episode: Episode) -> dict[str, Any]:

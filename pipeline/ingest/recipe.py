@@ -2,7 +2,7 @@
 
 import importlib.util
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pipeline.digest import STAGE_VERSIONS, digest_of
@@ -30,6 +30,8 @@ class Recipe:
     for_writing: bool = True
     checks: tuple[str, ...] = ()
     code: Mapping[str, UserFunction] = field(default_factory=dict)  # By its reference.
+    # True when no video is asked for: colour pictures that are none yet stay in their source.
+    leaves_pictures: bool = False
 
     @cached_property
     def key(self) -> str:
@@ -39,7 +41,7 @@ class Recipe:
             self.source.model_dump(exclude=_NO_EFFECT_ON_EPISODES),
             [self.code[s.python].key if s.python else s for s in self.source.transforms],
             [self.code[reference].key for reference in self.checks],
-            [self.source.states_its_range, self.deep, self.for_writing],
+            [self.source.states_its_range, self.deep, self.for_writing, self.leaves_pictures],
             [importlib.util.find_spec(module) is not None for module in _EXTRAS],
         )
 
@@ -55,10 +57,16 @@ class Recipe:
 
 
 def recipe_of(
-    settings: Settings, name: str, for_writing: bool, code: Mapping[str, UserFunction]
+    settings: Settings,
+    name: str,
+    for_writing: bool,
+    code: Mapping[str, UserFunction],
+    needs_video: bool = True,
 ) -> Recipe:
     source = settings.sources[name]
     embodiment = settings.embodiments.get(source.embodiment, Embodiment())
-    return Recipe(
+    recipe = Recipe(
         source, embodiment, settings.video, settings.deep, for_writing, settings.checks, code
     )
+    # The user's own reader need not give the same pictures twice.
+    return recipe if needs_video or source.reader else replace(recipe, leaves_pictures=True)

@@ -69,6 +69,7 @@ class EpisodeRecord:
     task_pointers: dict[str, dict[int, str]] = field(default_factory=dict)
     clips: dict[str, StoredClip] = field(default_factory=dict)
     signals: Signals | None = None
+    left_in_source: dict[str, str] = field(default_factory=dict)  # Cameras' digests, for no clip.
 
 
 @dataclass

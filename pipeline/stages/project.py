@@ -45,10 +45,12 @@ class Project:
         shared_flags: bool = False,
         rebuilds: Manifest | None = None,
         usual_edits: Path | None = None,
+        needs_video: bool = True,
     ) -> None:
         """With `shared_flags`, a name in a source's settings need only fit one of the sources.
 
-        With `rebuilds`, the sources are exactly the recordings that this manifest lists.
+        With `rebuilds`, the sources are exactly the recordings that this manifest lists. Without
+        `needs_video`, only the exports that hold single pictures can be written.
         """
         self.settings = settings
         self.workspace = Workspace(settings.output)
@@ -56,6 +58,7 @@ class Project:
         self.rebuilds = rebuilds
         self.edits_file = settings.edits or usual_edits
         self._for_writing, self._shared_flags = for_writing, shared_flags
+        self._needs_video = needs_video
         self._sources: dict[str, IngestedSource] = {}
         self._verdict: Verdict | None = None
         self._catalog: tuple[Verdict, pa.Table] | None = None
@@ -156,7 +159,7 @@ class Project:
         return self.digests.of(files.path, files.listing.fingerprint, follow_links)
 
     def shards(self, name: str, files: SourceFiles) -> list[Shard]:
-        recipe = recipe_of(self.settings, name, self._for_writing, self.code)
+        recipe = recipe_of(self.settings, name, self._for_writing, self.code, self._needs_video)
         cache = self.workspace.cache
         if self._for_writing:
             listed = {one.path: one.listing.fingerprint for one in files.recordings}

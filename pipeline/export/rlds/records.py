@@ -1,14 +1,14 @@
 """Episodes as tf.train.Example, in TFRecord shards of bounded size."""
 
 import contextlib
-import os
+import io
 import struct
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import simplejpeg
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -20,23 +20,14 @@ _FRAMING_BYTES = 16
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 
 
-def picture_files(pictures: Iterable[Picture], scratch: Path) -> Iterator[bytes]:
-    """Encode pictures of one size.
-
-    Pillow releases the interpreter lock only while it encodes into a real file.
-    """
-    image = None  # A new one for each small picture would cost half as much as its JPEG.
-    with tempfile.TemporaryFile(dir=scratch, buffering=0) as file:
-        for picture in pictures:
-            file.seek(0)
-            if picture.shape[2] == 3:
-                image = image or Image.new("RGB", picture.shape[1::-1])
-                image.frombytes(picture.data)
-                image.save(file, "JPEG", quality=JPEG_QUALITY)
-            else:  # TFDS stores a float as the four bytes of a pixel.
-                depth = picture.view(np.uint8) if picture.dtype.kind == "f" else picture[..., 0]
-                Image.fromarray(depth).save(file, "PNG", compress_level=1)
-            yield os.pread(file.fileno(), file.tell(), 0)
+def picture_file(picture: Picture) -> bytes:
+    """Unlike Pillow, simplejpeg lets other threads run while it encodes into memory."""
+    if picture.shape[2] == 3:
+        return bytes(simplejpeg.encode_jpeg(picture, JPEG_QUALITY, colorsubsampling="420"))
+    # TFDS stores a float as the four bytes of a pixel.
+    depth = picture.view(np.uint8) if picture.dtype.kind == "f" else picture[..., 0]
+    Image.fromarray(depth).save(file := io.BytesIO(), "PNG", compress_level=1)
+    return file.getvalue()
 
 
 def example(columns: Mapping[str, NDArray[Any]], files: Mapping[str, Sequence[bytes]]) -> bytes:

@@ -19,7 +19,7 @@ from pipeline.export.flat import REWARDS, Places, flattened, in_float32
 from pipeline.export.plan import Member, Plan, Rows, joined
 from pipeline.export.protocol import Earlier
 from pipeline.export.rlds.features import features_of
-from pipeline.export.rlds.records import JPEG_QUALITY, example, picture_files, write_split
+from pipeline.export.rlds.records import JPEG_QUALITY, example, picture_file, write_split
 from pipeline.findings import listed
 from pipeline.parallel import in_order
 from pipeline.sides import TRAIN
@@ -105,19 +105,19 @@ class RldsWriter(DecodingExporter):
         self, root: Path, plan: Plan, split: str, members: list[Member]
     ) -> dict[str, Any]:
         def encode(item: tuple[Member, Rows]) -> bytes:
-            return self._example(root, plan, *item)
+            return self._example(plan, *item)
 
         items = zip(members, plan.rows(members), strict=True)
         with contextlib.closing(in_order(encode, items, f"Writing {split}", len(members))) as made:
             return write_split(root, self._name, split, made, self.options.shard_mb * 1e6)
 
-    def _example(self, scratch: Path, plan: Plan, member: Member, rows: Rows) -> bytes:
+    def _example(self, plan: Plan, member: Member, rows: Rows) -> bytes:
         files = {f"episode_metadata/{key}": [text.encode()] for key, text in member.texts.items()}
         # Numbers can grow on the way, and the texts need their room too.
         room = MAX_RECORD_BYTES - 10 * member.episode.record.row_bytes - 2**20
         for name, view in plan.cameras.items():
             digest, own = xxhash.xxh3_128(), files.setdefault(plan.keys[name], [])
-            for file in picture_files(decoded(member, name, view), scratch):
+            for file in map(picture_file, decoded(member, name, view)):
                 if (room := room - len(file)) < 0:
                     raise SettingsError(
                         f"exports: {member.episode.label} exceeds the 2 GB of an RLDS record. "
