@@ -2,14 +2,14 @@
 
 import itertools
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from pipeline.errors import SourceChanged
 from pipeline.ingest.part import build_parts, inspect_recording
 from pipeline.ingest.records import PartRecord, RecordingInfo, Seal
 from pipeline.ingest.shard import INFO_FILE, Part, Shard
-from pipeline.parallel import Item, in_processes, in_threads
+from pipeline.parallel import in_processes, in_threads
 from pipeline.settings import Settings
 from pipeline.sources.files import list_files
 from pipeline.store.digests import Digests
@@ -21,6 +21,8 @@ _MOST_EPISODES_PER_PART = 500
 _FEWEST_LOTS = 8
 # Threads share the work on pictures well, but not the work that each episode takes in Python.
 _EPISODES_WORTH_PROCESSES = 600
+# Smaller episodes have hardly any pictures, and threads would only wait for each other.
+_EPISODE_BYTES_WORTH_THREADS = 64_000
 
 
 def intact_seal(shard: Shard, digests: Digests) -> Seal | None:
@@ -38,20 +40,15 @@ def unsealed(shards: Sequence[Shard], digests: Digests, retry: bool) -> list[Sha
 def pending_parts(shards: Sequence[Shard], settings: Settings, label: str) -> list[Part]:
     """Open each of these unsealed recordings, and return the parts that are not built yet."""
     unopened = [shard for shard in shards if shard.only is None and _info(shard) is None]
-    _spread(inspect_recording, unopened, len(unopened), f"Opening {label}")
+    spread = in_processes if len(unopened) >= _EPISODES_WORTH_PROCESSES else in_threads
+    spread(inspect_recording, unopened, f"Opening {label}")
     parts = (part for shard in shards for part in _parts(shard, settings, len(shards)))
     return [part for part in parts if _record(part) is None]
 
 
 def ingest(shards: Sequence[Shard], settings: Settings, digests: Digests, label: str) -> bool:
     """Build and seal these unsealed shards. Return whether any now holds something new."""
-    parts = pending_parts(shards, settings, label)
-    _spread(
-        build_parts,
-        _lots(parts),
-        sum(part.stop - part.start for part in parts),
-        f"Ingesting {label}",
-    )
+    _build(pending_parts(shards, settings, label), f"Ingesting {label}")
     for shard in {shard.files.path: shard for shard in shards}.values():
         _require_unchanged(shard)
     news = [_seal(shard, _parts(shard, settings, len(shards)), digests) for shard in shards]
@@ -69,8 +66,14 @@ def _lots(parts: Sequence[Part]) -> list[list[Part]]:
     return lots
 
 
-def _spread(work: Callable[[Item], None], items: Sequence[Item], episodes: int, label: str) -> None:
-    (in_processes if episodes >= _EPISODES_WORTH_PROCESSES else in_threads)(work, items, label)
+def _build(parts: Sequence[Part], label: str) -> None:
+    episodes = sum(part.stop - part.start for part in parts)
+    sizes = {part.shard.files.path: part.shard.files.listing.size for part in parts}
+    if episodes >= _EPISODES_WORTH_PROCESSES:
+        in_processes(build_parts, _lots(parts), label)
+    else:
+        is_light = sum(sizes.values()) < episodes * _EPISODE_BYTES_WORTH_THREADS
+        in_threads(build_parts, _lots(parts), label, 1 if is_light else None)
 
 
 def _info(shard: Shard) -> RecordingInfo | None:
