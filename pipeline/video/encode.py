@@ -24,7 +24,7 @@ from pipeline.video.join import frame_rate
 LONG_CLIP_FRAMES = 3000
 _THREADS_OF_A_LONG_CLIP = 4
 _BATCH_BYTES = 4_000_000
-_BATCHES_AHEAD = 4
+_BATCHES_AHEAD = 16
 
 
 def _encoder(
