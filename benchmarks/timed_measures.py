@@ -1,6 +1,7 @@
-"""Run a robomill command on one worker, and print the seconds that it spends in the measures.
+"""Run a robomill command, and print the seconds that its main process spends in the measures.
 
 Their share is smaller than the difference between two equal runs, so they are timed themselves.
+The main process ingests alongside the others, so its time is what the run is made longer by.
 """
 
 import os
@@ -9,7 +10,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-os.environ.update(OPENBLAS_NUM_THREADS="1", ROBOMILL_WORKERS="1")
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # As the command sets it, before NumPy is imported.
 
 from pipeline.catalog import source
 from pipeline.cli.main import command

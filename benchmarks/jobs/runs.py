@@ -53,14 +53,14 @@ def measures(bench: Bench) -> Iterator[Row]:
     sessions = bench.sessions("table", range(bench.sizes.sessions))
     project = Project(bench.scratch, sessions / "*")
     command = (sys.executable, "-m", "benchmarks.timed_measures", "run", "-c", project.settings)
-    first, idle = measure(*command), measure(*command)
-    own = float(first.output.split()[-1])
-    yield Row(
-        "The measures in a `run` on `table`, with one worker",
-        Figure(own),
-        Figure(first.seconds - idle.seconds - own, "the rest of its work"),
-        at_most=0.15,
-    )
+
+    def timed(*prefix: str) -> tuple[Figure, Figure]:
+        first, idle = measure(*prefix, *command, fresh=[project.output]), measure(*command)
+        own = float(first.output.split()[-1])
+        return Figure(own), Figure(first.seconds - idle.seconds - own, "the rest of its work")
+
+    yield Row("The measures in a `run` on `table`", *timed(), at_most=0.15)
+    yield Row("The same with one worker", *timed("env", "ROBOMILL_WORKERS=1"))
 
 
 def disk(bench: Bench) -> Iterator[Row]:
