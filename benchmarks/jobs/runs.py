@@ -56,7 +56,7 @@ def measures(bench: Bench) -> Iterator[Row]:
 
     def timed(*prefix: str) -> tuple[Figure, Figure]:
         first, idle = measure(*prefix, *command, fresh=[project.output]), measure(*command)
-        own = float(first.output.split()[-1])
+        own = float(first.output.split()[-1]) - float(idle.output.split()[-1])
         return Figure(own), Figure(first.seconds - idle.seconds - own, "the rest of its work")
 
     yield Row("The measures in a `run` on `table`", *timed(), at_most=0.15)

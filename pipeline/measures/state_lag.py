@@ -50,38 +50,41 @@ def find_state_lag(
         return None
     # The joints that move most evenly have the fastest sensors and the least tremble.
     evenest = (state.largest[other] / state.span[other]).argsort()[:_MOST_DIMENSIONS]
-    targets, reached = action.values[own[evenest]], state.values[other[evenest]]
+    own, other = own[evenest], other[evenest]
+    targets, reached = both = np.array([action.values[own], state.values[other]])
     gap = min(frames_in(0.07, fps), count // 8)
     reach = min(frames_in(_REACH_SECONDS, fps, least=8), count // 3)
-    lag = _peak(_correlations(_changes(targets, gap), _changes(reached, gap), reach))
+    lag = _peak(_correlations(_changes(both, gap), reach))
     if lag is None:
         return None
     misses = reached[:, max(0, lag) : count + lag] - targets[:, max(0, -lag) : count - lag]
-    close = np.vecdot(misses, misses) < count * (0.15 * action.span[own[evenest]]) ** 2
+    close = np.vecdot(misses, misses) < count * (0.15 * action.span[own]) ** 2
     return lag if 2 * np.count_nonzero(close) > len(close) else None
 
 
 def _changes(values: Floats, gap: int) -> Floats:
-    changes = values[:, gap:] - values[:, :-gap]
-    changes /= np.sqrt(np.vecdot(changes, changes))[:, None] + TINY
+    changes = values[..., gap:] - values[..., :-gap]
+    changes /= np.sqrt(np.vecdot(changes, changes))[..., None] + TINY
     return changes
 
 
-def _correlations(leading: Floats, trailing: Floats, reach: int) -> Floats:
+def _correlations(both: Floats, reach: int) -> Floats:
     """For each lag from -reach to reach, over the frames that the two then share."""
+    leading, trailing = both
     width, count = leading.shape
     padded = np.zeros((count + 2 * reach, width))
     padded[reach:-reach] = trailing.T
     # Each row is `trailing` again, from one frame later.
     shifted = np.ndarray((2 * reach + 1, count * width), float, padded, strides=padded.strides)
     products = np.vecdot(shifted, leading.T.ravel())
-    energies = _shared_energy(leading, reach) * _shared_energy(trailing, reach)[::-1]
-    return np.asarray(products / np.sqrt(energies + TINY))
+    energies = _shared_energies(both, reach)
+    return np.asarray(products / np.sqrt(energies[0] * energies[1, ::-1] + TINY))
 
 
-def _shared_energy(changes: Floats, reach: int) -> Floats:
-    so_far = (changes * changes).sum(axis=0).cumsum()
-    return np.concatenate([so_far[-1] - so_far[reach - 1 :: -1], so_far[: -reach - 2 : -1]])
+def _shared_energies(both: Floats, reach: int) -> Floats:
+    so_far = (both * both).sum(axis=1).cumsum(axis=1)
+    without_starts = so_far[:, -1:] - so_far[:, reach - 1 :: -1]
+    return np.concatenate([without_starts, so_far[:, : -reach - 2 : -1]], axis=1)
 
 
 def _peak(scores: Floats) -> int | None:
