@@ -129,10 +129,8 @@ def make_training(project: Project, embodiment: str) -> Trained:
         if all(outcome.passed for outcome in stats.outcomes):
             stamp(staged_stats, workspace.place_of(stats_target), key, stats)
             for side, folder in staged.items():
-                place, known = (
-                    workspace.place_of(targets[side]),
-                    linked_checksums(folder, targets[side]),
-                )
+                place = workspace.place_of(targets[side])
+                known = linked_checksums(folder, targets[side])
                 stamp(folder, place, key, folders[side], reusable[side], known)
             require_unchanged(project)
             retire_training(project, embodiment)

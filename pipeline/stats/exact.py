@@ -107,6 +107,11 @@ def per_episode(values: NDArray[Any], lengths: NDArray[np.int64]) -> dict[str, F
     return sort_and_describe(by_dimension(values), lengths)
 
 
+def by_last_axis(values: NDArray[Any]) -> NDArray[Any]:
+    """As in LeRobot, the stats of a feature with several axes are those of its last."""
+    return values.reshape(-1, values.shape[-1] if values.ndim > 1 else 1)
+
+
 def by_dimension(values: NDArray[Any]) -> NDArray[Any]:
     """float32 stays as it is: sorting needs no more, and the figures are taken in float64."""
     turned = np.empty(values.shape[::-1], np.float32 if values.dtype == np.float32 else np.float64)

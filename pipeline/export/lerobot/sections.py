@@ -24,7 +24,7 @@ from pipeline.export.lerobot.rows import RowsFile, stored_columns
 from pipeline.export.lerobot.totals import Sorted, Totals
 from pipeline.sources.columns import is_numeric, table_of, text_column, to_column, to_numpy
 from pipeline.stats.cameras import stats_of_each
-from pipeline.stats.exact import STAT_NAMES, by_dimension, pooled, sort_and_describe
+from pipeline.stats.exact import STAT_NAMES, by_dimension, by_last_axis, pooled, sort_and_describe
 
 SECTION_BYTES = 16_000_000
 _HISTOGRAM_BYTES = 6_000
@@ -66,8 +66,7 @@ def write_section(
     for key, column in stored_columns(contents, section.episodes, block).items():
         if is_numeric(column.type):
             values = to_numpy(column)
-            # As in LeRobot, a feature with several axes is reduced to its last.
-            ranked = by_dimension(values.reshape(-1, values.shape[-1] if values.ndim > 1 else 1))
+            ranked = by_dimension(by_last_axis(values))
             counts = lengths * (ranked.shape[1] // len(values))
             stats = sort_and_describe(ranked, counts)
             table |= _stats_columns(key, stats | {"count": lengths[:, None]})

@@ -38,7 +38,7 @@ from pipeline.sources.lerobot.metadata import (
 )
 from pipeline.sources.lerobot.spans import LOADER_TOLERANCE, first_frame, index_of, span_faults
 from pipeline.sources.lerobot.values import plain_column
-from pipeline.stats.exact import by_dimension
+from pipeline.stats.exact import by_dimension, by_last_axis
 from pipeline.validation.rows import action_faults, frame_index_faults, timestamp_faults
 from pipeline.video.clip import Clip, clip_checksum, packet_sizes
 
@@ -219,8 +219,7 @@ class _ReadBack:
 
 
 def _bounds_of(actions: NDArray[Any], starts: NDArray[np.int64]) -> NDArray[Any]:
-    """As the stats are, these are by the last axis."""
-    turned = by_dimension(actions.reshape(-1, actions.shape[-1] if actions.ndim > 1 else 1))
+    turned = by_dimension(by_last_axis(actions))
     starts = starts * (turned.shape[1] // len(actions))
     return np.stack([end.reduceat(turned, starts, axis=1).T for end in (np.minimum, np.maximum)], 1)
 

@@ -18,7 +18,7 @@ from pipeline.parallel import in_threads
 from pipeline.sources.columns import table_of, text_column, to_column
 from pipeline.sources.episode import TASK
 from pipeline.sources.lerobot.metadata import V2_DATA_PATH
-from pipeline.stats.exact import ExactStats, Stats, per_episode
+from pipeline.stats.exact import ExactStats, Stats, by_last_axis, per_episode
 
 _EPISODE_STATS = ("min", "max", "mean", "std", "count")
 _STATS_BUDGET_BYTES = 192_000_000
@@ -87,8 +87,7 @@ class RowsWriter:
         numeric = {key: values for key, values in columns.items() if values.dtype != object}
         described = {}
         for key, values in numeric.items():
-            # As in LeRobot, a feature with several axes is reduced to its last.
-            flat = values.reshape(-1, values.shape[-1] if values.ndim > 1 else 1)
+            flat = by_last_axis(values)
             if self._wants_stats and key not in self._totals:
                 self._totals[key] = ExactStats(self._root, _STATS_BUDGET_BYTES // len(numeric))
             describe = self._totals[key].add_episodes if self._wants_stats else per_episode
