@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from playwright.sync_api import expect
 
 from tests.kit.lerobot import FRONT, STATE, move_span, video_file, write_lerobot
 
@@ -44,7 +45,7 @@ def test_a_copy_is_whole_and_reads_on_a_phone_and_by_keyboard(tmp_path, opened, 
     assert [url for url in requests if not url.startswith(("file:", "data:"))] == []
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
-    assert page.url.endswith("#finding-1")
+    expect(page).to_have_url(f"{(tmp_path / 'copy.html').as_uri()}#finding-1")
     page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     links = page.eval_on_selector_all("a", "links => links.map(a => a.hash)")

@@ -15,7 +15,6 @@ from tests.kit.lerobot import STATE, write_lerobot
 from tests.kit.running import command, wait_for, write_settings
 
 pytestmark = pytest.mark.slow
-expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
