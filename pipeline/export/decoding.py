@@ -20,7 +20,7 @@ from pipeline.parallel import stop_if_given_up
 from pipeline.sources.episode import Camera, Recording
 from pipeline.validation.layout import View
 from pipeline.video.clip import clip_checksum
-from pipeline.video.decode import Picture, clip_pictures, resize_all
+from pipeline.video.decode import Picture, clip_pictures
 
 
 def picture_type(view: View) -> tuple[tuple[int, int, int], np.dtype[Any]]:
@@ -44,8 +44,8 @@ def decoded(member: Member, name: str, view: View) -> Iterator[Picture]:
 
 def _stored_pictures(member: Member, name: str, size: tuple[int, int] | None) -> Iterator[Picture]:
     if name in member.episode.record.left_in_source:
-        pictures = reread_pictures(member.episode, name)
-        yield from resize_all(pictures, size) if size else pictures
+        assert size is None  # Only `robomill export` rereads, and it resizes as it ingests.
+        yield from reread_pictures(member.episode, name)
         return
     try:
         yield from clip_pictures(member.episode.clip(name), size)

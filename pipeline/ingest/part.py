@@ -151,7 +151,7 @@ class _PartBuilder:
         for name, camera in episode.cameras.items():
             sample = None
             pictures[name] = camera_mark(camera)
-            if recipe.leaves_pictures and _is_single_pictures(checked, name):
+            if not recipe.needs_video and _is_single_pictures(checked, name):
                 pictures[name] = left[name] = pictures_digest(name, camera, len(episode.rows))
             elif recipe.for_writing or isinstance(camera, Packets):
                 clip = self._clips.clip(checked, record.position, name)

@@ -2,7 +2,7 @@
 
 import importlib.util
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from pipeline.digest import STAGE_VERSIONS, digest_of
@@ -30,8 +30,8 @@ class Recipe:
     for_writing: bool = True
     checks: tuple[str, ...] = ()
     code: Mapping[str, UserFunction] = field(default_factory=dict)  # By its reference.
-    # True when no video is asked for: colour pictures that are none yet stay in their source.
-    leaves_pictures: bool = False
+    # If False, colour pictures that are no video yet stay in their source.
+    needs_video: bool = True
 
     @cached_property
     def key(self) -> str:
@@ -41,7 +41,7 @@ class Recipe:
             self.source.model_dump(exclude=_NO_EFFECT_ON_EPISODES),
             [self.code[s.python].key if s.python else s for s in self.source.transforms],
             [self.code[reference].key for reference in self.checks],
-            [self.source.states_its_range, self.deep, self.for_writing, self.leaves_pictures],
+            [self.source.states_its_range, self.deep, self.for_writing, self.needs_video],
             [importlib.util.find_spec(module) is not None for module in _EXTRAS],
         )
 
@@ -65,8 +65,7 @@ def recipe_of(
 ) -> Recipe:
     source = settings.sources[name]
     embodiment = settings.embodiments.get(source.embodiment, Embodiment())
-    recipe = Recipe(
-        source, embodiment, settings.video, settings.deep, for_writing, settings.checks, code
-    )
     # The user's own reader need not give the same pictures twice.
-    return recipe if needs_video or source.reader else replace(recipe, leaves_pictures=True)
+    needs_video = needs_video or source.reader is not None
+    video, deep = settings.video, settings.deep
+    return Recipe(source, embodiment, video, deep, for_writing, settings.checks, code, needs_video)
