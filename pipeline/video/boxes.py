@@ -2,6 +2,9 @@
 
 import struct
 from collections.abc import Iterator
+from typing import BinaryIO
+
+MAX_INDEX_BYTES = 512 * 2**20
 
 
 def children(data: bytes) -> Iterator[tuple[bytes, bytes]]:
@@ -12,6 +15,21 @@ def children(data: bytes) -> Iterator[tuple[bytes, bytes]]:
         if size < 8:
             return
         yield kind, data[at + 8 : at + size]
+        at += size
+
+
+def top_boxes(file: BinaryIO, file_size: int, wanted: bytes) -> Iterator[bytes]:
+    """Yield the payload of each whole box of this type at the top of a file."""
+    at = 0
+    while at + 16 <= file_size:
+        file.seek(at)
+        size, kind, long_size = struct.unpack(">I4sQ", file.read(16))
+        if kind == wanted and 8 <= size <= min(file_size - at, MAX_INDEX_BYTES):
+            file.seek(at + 8)
+            yield file.read(size - 8)
+        size = long_size if size == 1 else size
+        if size < 8:
+            return
         at += size
 
 

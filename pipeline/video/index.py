@@ -17,12 +17,11 @@ from numpy.typing import NDArray
 from pipeline.errors import raise_machine_fault
 from pipeline.findings import Unreadable
 from pipeline.video.bitstream import Bitstream, read_bitstream
-from pipeline.video.boxes import box, children
+from pipeline.video.boxes import box, children, top_boxes
 from pipeline.video.orientation import Orientation
 from pipeline.video.samples import COPY_AGAIN, Boxes, Samples, demux, read_tables
 from pipeline.video.samples import Ints as Ints
 
-MAX_INDEX_BYTES = 512 * 2**20
 CODECS = {
     b"avc1": "h264", b"avc3": "h264", b"hvc1": "hevc", b"hev1": "hevc", b"av01": "av1",
     b"vp09": "vp9", b"mp4v": "mpeg4",
@@ -117,15 +116,15 @@ def _read_index(path: Path, version: tuple[int, int, int, int]) -> VideoIndex:
     track, media = _video_track(parts)
     tables = dict(children(dict(children(media[b"minf"]))[b"stbl"]))
     header = _sample_entry(tables[b"stsd"])
-    samples = None
-    if b"mvex" not in movie:  # A fragmented MP4 spreads its index over the file.
-        edits = dict(children(track.get(b"edts", b""))).get(b"elst", b"")
-        samples = read_tables(tables, edits, _timescale(media[b"mdhd"]), _timescale(movie[b"mvhd"]))
+    edits = dict(children(track.get(b"edts", b""))).get(b"elst", b"")
+    samples = read_tables(tables, edits, _timescale(media[b"mdhd"]), _timescale(movie[b"mvhd"]))
+    if samples is None or b"mvex" in movie:  # A fragmented MP4 spreads its index over the file.
+        samples = demux(path, tables)
     return VideoIndex(
         path,
         file_size,
         header,
-        samples or demux(path),
+        samples,
         Orientation.from_matrices(_matrix(track[b"tkhd"], 40), _matrix(movie[b"mvhd"], 36)),
         has_other_tracks=sum(kind == b"trak" for kind, _ in parts) > 1,
         is_joined=movie.get(b"free") == JOINED_MARK,
@@ -133,17 +132,8 @@ def _read_index(path: Path, version: tuple[int, int, int, int]) -> VideoIndex:
 
 
 def _read_movie(file: BinaryIO, file_size: int) -> bytes:
-    at = 0
-    while at + 16 <= file_size:
-        file.seek(at)
-        size, kind, long_size = struct.unpack(">I4sQ", file.read(16))
-        if kind == b"moov" and 8 <= size <= min(file_size - at, MAX_INDEX_BYTES):
-            file.seek(at + 8)
-            return file.read(size - 8)
-        size = long_size if size == 1 else size
-        if size < 8:
-            break
-        at += size
+    for movie in top_boxes(file, file_size, b"moov"):
+        return movie
     problem = "The file has no whole MP4 index: it is no MP4, or its writer was stopped."
     raise Unreadable("video-unreadable", problem, COPY_AGAIN)
 

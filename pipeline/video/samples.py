@@ -1,7 +1,8 @@
 """Where each packet of a video track lies and when it shows: from its tables, or from FFmpeg."""
 
+import itertools
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,11 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.findings import Unreadable
+from pipeline.video.boxes import children, top_boxes
 
 MAX_FRAMES = 20_000_000
 COPY_AGAIN = "Copy the video again, or exclude the episodes in it."
 _MOST_DELAY = 16  # No codec reorders more frames.
 _NORMAL_SPEED = 0x10000
+_TOO_MANY_BYTES = 2**29  # FFmpeg reports a frame of this size as a lack of memory.
 
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -59,8 +62,10 @@ def read_tables(tables: Boxes, edits: bytes, timescale: int, movie_scale: int) -
     return Samples(timescale, offsets, sizes, pts, keys, np.ones(count, bool), delay)
 
 
-def demux(path: Path) -> Samples:
+def demux(path: Path, tables: Boxes) -> Samples:
     """Ask FFmpeg, which reads the whole file for it. An edit list can name a packet twice."""
+    if max(_sizes(tables[b"stsz"]).max(initial=0), *_fragment_sizes(path), 0) >= _TOO_MANY_BYTES:
+        raise ValueError("it gives a frame an impossible size")
     with av.open(str(path)) as container:
         stream = container.streams.video[0]
         timescale = stream.time_base.denominator if stream.time_base else 1
@@ -74,6 +79,22 @@ def demux(path: Path) -> Samples:
     offsets, sizes, pts, dts, keys, shown = np.array(rows, np.int64).reshape(-1, 6).T
     delay = _in_frames(int(pts[0] - dts[0]), np.diff(dts)) if rows else 0
     return Samples(timescale, offsets, sizes, pts, keys != 0, (shown != 0) & (pts >= 0), delay)
+
+
+def _fragment_sizes(path: Path) -> Iterator[int]:
+    """Yield the largest frame size that each box of a fragment states."""
+    with path.open("rb") as file:
+        for fragment in top_boxes(file, path.stat().st_size, b"moof"):
+            tracks = (payload for kind, payload in children(fragment) if kind == b"traf")
+            for kind, payload in itertools.chain.from_iterable(map(children, tracks)):
+                # Each flag says that a field is there. Only the first of `tfhd` has two words.
+                words = np.frombuffer(payload, ">u4", len(payload) // 4)
+                flags = int.from_bytes(payload[:4])
+                if kind == b"tfhd" and flags & 0x10:
+                    yield int(words[2 + (flags & 0x1) + (flags & 0xB).bit_count()])
+                elif kind == b"trun" and flags & 0x200:
+                    first = 2 + (flags & 0x105).bit_count()
+                    yield int(words[first :: (flags & 0xF00).bit_count()].max(initial=0))
 
 
 def _shows_everything(edits: bytes, pts: Ints, ticks_per_movie_tick: float) -> bool:

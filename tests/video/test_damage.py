@@ -96,6 +96,30 @@ def test_a_damaged_description_is_the_fault_of_the_data(tmp_path, check, table, 
     assert {code for code, _ in check(source)} == {"video-unreadable"}
 
 
+@pytest.mark.parametrize(
+    ("flags", "table", "at"),
+    [
+        ("frag_keyframe+empty_moov", b"stts", 8),
+        ("frag_keyframe+empty_moov", b"trun", 20),
+        ("frag_every_frame+empty_moov", b"tfhd", 24),
+        ("frag_keyframe", b"stsz", 16),
+    ],
+)
+def test_a_damaged_fragment_is_not_taken_for_a_lack_of_memory(tmp_path, check, flags, table, at):
+    whole, video = write_parts(tmp_path / "whole.mp4", [Part(count=COUNT)]), tmp_path / "a.mp4"
+    with av.open(str(whole)) as old, av.open(str(video), "w", options={"movflags": flags}) as new:
+        stream = new.add_stream_from_template(old.streams.video[0], opaque=True)
+        for packet in (packet for packet in old.demux() if packet.size):
+            packet.stream = stream
+            new.mux(packet)
+    assert read_index(video).frame_count == COUNT
+    data = bytearray(video.read_bytes())
+    data[data.index(table) + at] = 0x3F
+    video.write_bytes(data)
+    source = dataset_around(tmp_path / "a", video, [COUNT])
+    assert {code for code, _ in check(source)} == {"video-unreadable"}
+
+
 def test_b_frames_whose_order_the_index_lacks_are_refused(tmp_path):
     video = write_parts(tmp_path / "a.mp4", [Part("h264_b_frames", COUNT)])
     video.write_bytes(video.read_bytes().replace(b"ctts", b"free").replace(b"edts", b"free"))
