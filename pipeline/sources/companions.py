@@ -62,3 +62,8 @@ def robomind_place(path: Path) -> tuple[str, str, str] | None:
         return None
     is_sorted = re.fullmatch(r"(success|fail\w*)_episodes", steps[1])
     return (steps[0], steps[1], steps[2]) if is_sorted else None
+
+
+def mimicgen_place(path: Path) -> tuple[str] | None:
+    """Return the folder in which a MimicGen run that was cut short leaves its failed attempts."""
+    return ("tmp_failed",) if path.absolute().parent.name == "tmp_failed" else None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pipeline.findings import Unreadable
 from pipeline.settings import Source
-from pipeline.sources.companions import robomind_place
+from pipeline.sources.companions import mimicgen_place, robomind_place
 from pipeline.sources.episode import Recording
 from pipeline.sources.folder_marks import tables_of
 from pipeline.sources.recognition import format_of, why_unknown
@@ -50,7 +50,8 @@ def telling_name(path: Path) -> str:
     """The part of a recording's path that its reader may take a number, task or outcome from."""
     if format_of(path) in ("lerobot", "rlds", "zarr"):
         return ""
-    return bytes(Path(*(robomind_place(path) or ()), path.name)).hex()
+    place = robomind_place(path) or mimicgen_place(path) or ()
+    return bytes(Path(*place, path.name)).hex()
 
 
 def open_recording(path: Path, source: Source) -> Recording:

@@ -7,7 +7,7 @@ import pytest
 
 from pipeline.settings import Source
 from pipeline.sources.columns import to_numpy
-from pipeline.sources.formats import open_recording
+from pipeline.sources.formats import open_recording, telling_name
 from tests.kit import formats, marks
 from tests.kit.formats import image_file
 from tests.kit.oracle import assert_sound, episodes_of, read_json, rows_of, tasks_of
@@ -307,3 +307,36 @@ def test_a_failing_disk_is_no_finding(tmp_path, monkeypatch, opener):
     monkeypatch.setattr(opener, fail)
     with pytest.raises(OSError, match="Input/output"):
         read_all(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "generated", "success"),
+    [
+        ("demo_failed.hdf5", True, False),
+        ("tmp_failed/1700000000_5.hdf5", True, False),
+        ("demo.hdf5", True, None),
+        ("demo_failed.hdf5", False, None),
+    ],
+)
+def test_mimicgens_failed_attempts_are_known_by_their_place(tmp_path, name, generated, success):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    path = formats.write_robomimic(tmp_path / name)
+    with h5py.File(path, "r+") as file:
+        for demo in file["data"].values() if generated else ():
+            demo["datagen_info/gripper_action"] = demo["actions"][:, -1:]
+    assert [episode.success for episode in read_all(path)] == [success] * 3
+
+
+def test_a_result_is_not_reused_once_a_file_leaves_mimicgens_failures(tmp_path):
+    paths = [tmp_path / folder / "a.hdf5" for folder in ("tmp_failed", "tmp", "other")]
+    for path in paths:
+        path.parent.mkdir()
+        formats.write_robomimic(path)
+    failed, succeeded, other = map(telling_name, paths)
+    assert failed != succeeded == other
+
+
+def test_mimicgens_file_of_no_failures_is_empty_not_damaged(tmp_path, check):
+    with h5py.File(tmp_path / "demo_failed.hdf5", "w") as file:
+        file.create_group("data").attrs.update(total=0, env_args="")
+    assert check(tmp_path / "demo_failed.hdf5") == {("empty-recording", None)}

@@ -1,12 +1,14 @@
 """The recorders that share robomimic's layout: how each is known, and what it does its own way."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
 from pipeline.settings.schema import Orientation
+from pipeline.sources.companions import mimicgen_place
 from pipeline.sources.hdf5.datasets import text_of
 from pipeline.sources.parts import Parts
 
@@ -26,6 +28,18 @@ def is_libero(data: h5py.Group, demo: h5py.Group) -> bool:
 def is_isaac_lab(environment: Mapping[str, Any], demo: h5py.Group) -> bool:
     scenes = ("states/articulation", "initial_state/articulation")
     return "sim_args" in environment or any(key in demo for key in scenes)
+
+
+def mimicgen_outcome(path: Path, demo: h5py.Group, parts: Parts) -> bool | None:
+    """MimicGen writes failed attempts just like the others, and only their place tells."""
+    (place,) = mimicgen_place(path) or (path.name,)
+    if not place.startswith(("tmp_failed", "demo_failed")):
+        return None
+    if "datagen_info" not in demo:
+        parts.notes.append(f"{place} is not taken as an outcome, since MimicGen's keys are absent.")
+        return None
+    parts.notes.append(f"The demos count as failed, since MimicGen keeps failures in {place}.")
+    return False
 
 
 def rate_of(environment: Mapping[str, Any]) -> float | None:

@@ -105,7 +105,8 @@ class RobomimicRecording(Recording):
 
     def _json_attribute(self, name: str) -> dict[str, Any]:
         try:
-            value = json.loads(text_of(self.file["data"].attrs.get(name, "{}")))
+            # MimicGen leaves it empty in a file with no demos.
+            value = json.loads(text_of(self.file["data"].attrs.get(name, "")) or "{}")
         except ValueError as error:
             problem = f"The attribute {name} is not JSON: {error}."
             raise Unreadable("unreadable", problem, "Correct or remove it.") from None
@@ -140,7 +141,7 @@ class RobomimicRecording(Recording):
         if self.numbers_are_places:
             parts.metadata.setdefault("demo", name)
         splits = [mask for mask, demos in self._members.items() if name in demos]
-        success = self._success(parts, splits)
+        success = self._success(demo, parts, splits)
         self._add_the_rest_of_the_file(parts)
         if int(demo.attrs.get("num_samples", parts.count)) != parts.count:
             problem = (
@@ -192,8 +193,9 @@ class RobomimicRecording(Recording):
         if left_out := len(self._all_demos) - len(self.demos):
             parts.notes.append(f"Left out {left_out} demos, as `splits` says.")
 
-    def _success(self, parts: Parts, splits: Sequence[str]) -> bool | None:
-        claims = {parts.stated_success(), *map(outcome_named, splits)} - {None}
+    def _success(self, demo: h5py.Group, parts: Parts, splits: Sequence[str]) -> bool | None:
+        by_place = recorders.mimicgen_outcome(self.path, demo, parts)
+        claims = {parts.stated_success(), by_place, *map(outcome_named, splits)} - {None}
         return all(claims) if claims else None
 
     def _state_keys(self, datasets: dict[str, h5py.Dataset], parts: Parts) -> Sequence[str]:
