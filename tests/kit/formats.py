@@ -167,6 +167,7 @@ def write_rlds(
     step=None,
     episode=None,
     envlogger=False,
+    dataset="d",
 ):
     """`splits` maps names to {take: length}. A value of None removes a default key."""
     root.mkdir(parents=True)
@@ -185,7 +186,7 @@ def write_rlds(
         template = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_INDEX}"
         listed = [split | {"filepathTemplate": template} for split in listed]
     (root / "dataset_info.json").write_text(
-        json.dumps({"name": "d", "fileFormat": kind, "splits": listed})
+        json.dumps({"name": dataset, "fileFormat": kind, "splits": listed})
     )
     for name, takes in splits.items():
         payloads = []
@@ -201,7 +202,8 @@ def write_rlds(
             payloads.append(
                 example({key: value for key, value in stored.items() if value is not None})
             )
-        _write_shard(root / f"d-{name}.{kind}-00000{'' if envlogger else '-of-00001'}", payloads)
+        shard = f"{dataset}-{name}.{kind}-00000{'' if envlogger else '-of-00001'}"
+        _write_shard(root / shard, payloads)
     return root
 
 

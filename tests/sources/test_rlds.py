@@ -244,3 +244,33 @@ def test_unread_features_are_warnings_and_cannot_be_kept(tmp_path, cli):
     assert unread_in(cli, path, cameras={"top": "steps/observation/image"}) == []
     for settings in ({"keep": ["film"]}, {"cameras": {"a": "film"}}, {"task_key": "steps/action"}):
         assert findings_of(cli, path, "setting-wrong", **settings)
+
+
+def write_red(root, dataset, size, swapped):
+    """Both cameras saw red."""
+    red = np.full((*size, 3), (200, 30, 30), np.uint8)
+    stored = {
+        f"steps/observation/{name}": [image_file(red[..., :: -1 if name in swapped else 1])] * 3
+        for name in ("image", "hand_image")
+    }
+    cameras = {"image": IMAGE, "hand_image": IMAGE}
+    return write_rlds(root, {"train": {1: 3}}, cameras, values=lambda *_: stored, dataset=dataset)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "size", "swapped", "note"),
+    [
+        ("berkeley_autolab_ur5", (480, 640), ["hand_image"], "red and blue swapped, as this"),
+        ("utaustin_mutex", (128, 128), ["image"], "red and blue swapped, as this"),
+        ("utaustin_mutex", (256, 256), [], "taken as corrected"),
+        ("libero_goal_no_noops", (128, 128), [], "mirrored"),
+        ("kitchen", (128, 128), [], ""),
+    ],
+)
+def test_open_x_cameras_published_in_bgr_are_swapped_back(
+    tmp_path, merge, dataset, size, swapped, note
+):
+    merged = merge(write_red(tmp_path / "d", dataset, size, swapped), *FPS)
+    colours = [next(clip_pictures(Clip(v, 0, 1)))[9, 9] for v in merged.glob("videos/*/*/*")]
+    np.testing.assert_allclose(colours, [(200, 30, 30)] * 2, atol=8)
+    assert note in notes_of(merged)

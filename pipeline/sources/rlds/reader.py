@@ -16,6 +16,7 @@ from pipeline.sources.files import inside, visible
 from pipeline.sources.legend import LEGEND_FILE, read_legend
 from pipeline.sources.parts import Parts, first_present, too_deep
 from pipeline.sources.rlds.features import Leaf, elements, leaves_of
+from pipeline.sources.rlds.published import apply_what_is_known
 from pipeline.sources.rlds.records import Shard
 from pipeline.sources.rlds.steps import add_leaf, add_tasks, step_count
 from pipeline.sources.success import flagged_success, is_success_flag, stated_success
@@ -171,6 +172,8 @@ class RldsRecording(Recording):
                 add_tasks(parts, leaf, features, steps)
             if leaf is not task_leaf or not leaf.is_per_step or parts.asked.keeps(leaf.key):
                 add_leaf(parts, leaf, features, steps)
+        if not self.legend:
+            apply_what_is_known(parts, str(self.metadata.get("name")))
         if (self.path / "metadata.json").is_file():
             parts.leave_out("metadata.json", "which describes the whole dataset")
         state_keys = first_present(_STATES, parts.columns)
