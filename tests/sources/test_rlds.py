@@ -274,3 +274,37 @@ def test_open_x_cameras_published_in_bgr_are_swapped_back(
     colours = [next(clip_pictures(Clip(v, 0, 1)))[9, 9] for v in merged.glob("videos/*/*/*")]
     np.testing.assert_allclose(colours, [(200, 30, 30)] * 2, atol=8)
     assert note in notes_of(merged)
+
+
+@pytest.mark.parametrize("key", ["invalid", "episode_metadata/invalid"])
+def test_an_episode_marked_invalid_does_not_pass(tmp_path, check, key):
+    declared = {"invalid": tensor(dtype="bool")}
+    path = write_rlds(
+        tmp_path / "d",
+        SPLITS,
+        values=lambda take, _: {key: np.array([take == 2])},
+        episode={"episode_metadata": features_dict(**declared)} if "/" in key else declared,
+    )
+    assert check(path) == {("file-truncated", 1)}
+    assert check(path, "--drop", key) == set()
+
+
+@pytest.mark.parametrize(
+    ("numbers", "task"),
+    [([*"café".encode(), 0], "café"), ([368, 373, 371, 360, 0, 0], ""), ([0, 0, 1, 0, 0, 0], "")],
+    ids=["bytes", "tokens", "one-hot"],
+)
+def test_integers_are_the_task_only_if_they_spell_a_text(tmp_path, check, numbers, task):
+    key = "steps/observation/instruction"
+    path = write_rlds(
+        tmp_path / "d",
+        {"train": {1: 3}},
+        {"instruction": tensor(6, dtype="int32")},
+        values=lambda _, count: {key: np.tile(numbers, count)},
+    )
+    declared = (path / "features.json").read_text()
+    (path / "features.json").write_text(declared.replace("language_instruction", "remark"))
+    (episode,) = read_all(path, drop=["steps/remark"])
+    assert episode.rows["task"].to_pylist() == [task] * 3
+    assert ("observation.instruction" in episode.rows.column_names) == (not task)
+    assert bool(check(path, "--drop", "steps/remark", "--set", f"task_key={key}")) == (not task)

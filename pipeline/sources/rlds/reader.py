@@ -18,7 +18,7 @@ from pipeline.sources.parts import Parts, first_present, too_deep
 from pipeline.sources.rlds.features import Leaf, elements, leaves_of
 from pipeline.sources.rlds.published import apply_what_is_known
 from pipeline.sources.rlds.records import Shard
-from pipeline.sources.rlds.steps import add_leaf, add_tasks, step_count
+from pipeline.sources.rlds.steps import add_leaf, add_tasks, spells_text, step_count
 from pipeline.sources.success import flagged_success, is_success_flag, stated_success
 
 _MAX_EPISODES = 20_000_000
@@ -62,6 +62,14 @@ def _read_json(path: Path) -> dict[str, Any]:
         raise too_deep(path.name) from None
     except ValueError as error:
         raise Unreadable("unreadable", f"Not JSON: {error}.", remedy, path.name) from None
+
+
+def _marked_invalid(values: Mapping[str, Any]) -> Iterator[Finding]:
+    """RLDS's own flag, for an episode that its recorder could not finish."""
+    if values.get("invalid") in (True, [True]):
+        problem = "The episode is marked `invalid`, which RLDS uses for one that was cut off."
+        remedy = "Exclude it. To use it anyway, name the key of that flag under `drop`."
+        yield Finding("file-truncated", problem, remedy)
 
 
 class RldsRecording(Recording):
@@ -166,7 +174,7 @@ class RldsRecording(Recording):
         parts = Parts(self, steps - drops_last)
         self._describe_last_step(parts, ends_idle, is_filler)
         parts.notes += [f"Left out the split {name}, as `splits` says." for name in self._skipped]
-        task_leaf = self._task_leaf()
+        task_leaf = self._task_leaf(parts, features)
         for leaf in self._leaves.values():
             if leaf is task_leaf:
                 add_tasks(parts, leaf, features, steps)
@@ -176,6 +184,7 @@ class RldsRecording(Recording):
             apply_what_is_known(parts, str(self.metadata.get("name")))
         if (self.path / "metadata.json").is_file():
             parts.leave_out("metadata.json", "which describes the whole dataset")
+        parts.findings += _marked_invalid(parts.metadata)
         state_keys = first_present(_STATES, parts.columns)
         if not state_keys and self.source.state is None and not self.legend:
             parts.notes.append("No usual state key was found; name some with `state`.")
@@ -207,7 +216,7 @@ class RldsRecording(Recording):
                 return True
         return parts.stated_success()
 
-    def _task_leaf(self) -> Leaf | None:
+    def _task_leaf(self, parts: Parts, features: Mapping[str, Any]) -> Leaf | None:
         texts = [
             leaf.key
             for leaf in self._leaves.values()
@@ -217,7 +226,15 @@ class RldsRecording(Recording):
         if key is not None and key not in texts:
             problem = f"`task_key` names {key}, which is no text. The texts: {listed(texts)}."
             raise Unreadable("setting-wrong", problem, "Correct `task_key`.")
-        return self._leaves.get(key or "")
+        leaf = self._leaves.get(key or "")
+        if leaf is None or leaf.kind == "text" or spells_text(leaf, features):
+            return leaf
+        problem = f"The numbers of {key} are not the bytes of a text"
+        if self.source.task_key:
+            remedy = "Name another key with `task_key`, or exclude this episode."
+            raise Unreadable("key-missing", f"{problem}.", remedy)
+        parts.notes.append(f"{problem}, so they are a column and not the task.")
+        return None
 
     def _values(self, key: str, features: Mapping[str, Any]) -> Any:
         return elements(self._leaves[key], features)

@@ -21,6 +21,20 @@ def step_count(leaf: Leaf, features: Mapping[str, Any]) -> int:
     return len(lengths[0]) if lengths else len(elements(leaf, features))
 
 
+def spells_text(leaf: Leaf, features: Mapping[str, Any]) -> bool:
+    """Integers under the name of an instruction may also be a tokenizer's, or a one-hot code."""
+    for row in map(np.asarray, elements(leaf, features)):
+        if ((row < 0) | (row > 255)).any():
+            return False
+        try:
+            text = row.astype(np.uint8).tobytes().rstrip(b"\0").decode()
+        except UnicodeDecodeError:
+            return False
+        if not "".join(text.split()).isprintable():
+            return False
+    return True
+
+
 def add_tasks(parts: Parts, leaf: Leaf, features: Mapping[str, Any], steps: int) -> None:
     """Some datasets store text as its UTF-8 bytes in a padded vector of integers."""
     values = elements(leaf, features)
