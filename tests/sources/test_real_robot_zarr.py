@@ -1,9 +1,12 @@
+import contextlib
 import shutil
 
 import numpy as np
 import pytest
 import zarr
 
+from pipeline.settings import Source
+from pipeline.sources.formats import open_recording
 from tests.kit import marks, recorders
 from tests.kit.oracle import assert_sound, read_json, rows_of
 from tests.kit.reading import cameras_of, findings_of, notes_of, read_all
@@ -62,3 +65,24 @@ def test_only_a_persons_hands_stand_in_for_commands(tmp_path, embodiment, has_ac
     rows = read_all(tmp_path / "a.zarr")[0].rows.to_pydict()
     assert rows.get("action") == (rows["observation.state"] if has_action else None)
     assert np.shape(rows["observation.state"]) == (5, 8)
+
+
+@pytest.mark.parametrize(
+    ("times", "usual", "measured"),
+    [(None, 59.94, None), (1.7e9 + np.arange(30) / 10, None, 10), (np.arange(30.0), None, None)],
+    ids=["hand-held", "robot", "unknown unit"],
+)
+def test_a_gopros_rate_is_not_that_of_umis_robots(tmp_path, cli, times, usual, measured):
+    path = tmp_path / "a.zarr"
+    group, values = zarr.open_group(path, mode="w"), np.linspace(0, 1, 210).reshape(30, 7)
+    names = ("eef_pos", "eef_rot_axis_angle", "gripper_width")
+    for name, columns in zip(names, np.hsplit(values, [3, 6]), strict=True):
+        group.create_array(f"data/robot0_{name}", data=columns)
+    group.create_array("meta/episode_ends", data=np.array([30]))
+    if times is not None:
+        group.create_array("data/timestamp", data=times)
+    with contextlib.closing(open_recording(path, Source(path=str(path)))) as recording:
+        assert recording.usual_fps == usual
+        assert recording.read(0).measured_fps == pytest.approx(measured)
+    assert bool(findings_of(cli, path, "metadata-differs", fps=60)) == bool(measured)
+    assert findings_of(cli, path, "metadata-differs", fps=10) == []

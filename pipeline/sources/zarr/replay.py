@@ -3,13 +3,17 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from pipeline.findings import Finding, Unreadable
 from pipeline.settings import Source
+from pipeline.sources.columns import is_numeric, to_matrix
 from pipeline.sources.companions import replay_videos
 from pipeline.sources.episode import Episode
 from pipeline.sources.legend import LEGEND, read_legend
 from pipeline.sources.parts import Parts, as_yaml, first_present
 from pipeline.sources.pictures import in_slices
+from pipeline.sources.rates import round_rate
 from pipeline.sources.side_files import lose_companions
 from pipeline.sources.success import outcome_named
 from pipeline.sources.zarr.arrays import ZarrRecording
@@ -23,6 +27,8 @@ _UMI = [
 ]
 _UMI_ROBOTS = (_UMI[0] + _UMI[1], _UMI[0])
 _STATES = (["data/state"], ["data/agent_pos"], ["data/robot_eef_pose"], *_UMI_ROBOTS)
+_UNIX_SECONDS = (1e9, 1e10)
+_RATE_TOLERANCE = 0.1
 
 
 class ReplayBuffer(ZarrRecording):
@@ -42,7 +48,9 @@ class ReplayBuffer(ZarrRecording):
         if self._ends != sorted(self._ends):
             raise Unreadable("unreadable", f"{ENDS} does not ascend.", "Copy the store again.")
         self._keys = [key for key in store.described if key.startswith("data/")]
-        self.usual_fps = 59.94 if first_present(_UMI_ROBOTS, self._keys) else None  # A GoPro's.
+        # A GoPro's rate. UMI's robots write the same keys, at a rate of their own and with times.
+        is_hand_held = first_present(_UMI_ROBOTS, self._keys) and TIMES not in self._keys
+        self.usual_fps = 59.94 if is_hand_held else None
         videos = replay_videos(path) if TIMES in self._keys else None
         self._films = Films(videos, store, self._ends) if videos else None
 
@@ -77,6 +85,8 @@ class ReplayBuffer(ZarrRecording):
                 self.add_rows(parts, key, start, vectors)
             elif key != ENDS:
                 self._add_outsider(parts, key, position, vectors)
+        if not self._films and not self.legend:
+            _measure_rate(parts)
         for name, value in self.store.attributes.items():
             is_one_each = isinstance(value, list) and len(value) == len(self.numbers)
             is_flags = is_one_each and outcome_named(name) is not None
@@ -96,3 +106,23 @@ class ReplayBuffer(ZarrRecording):
             self.add_constant(parts, key)
         else:
             parts.lose(key, "which has neither one value per frame nor one per episode")
+
+
+def _measure_rate(parts: Parts) -> None:
+    """The real-robot recorders write Unix seconds. Other times are in no known unit."""
+    column = parts.columns.get(TIMES)
+    if column is None or not is_numeric(column.type):
+        return
+    times, (earliest, latest) = to_matrix(column)[:, 0], _UNIX_SECONDS
+    # In 32 bits, such a time is only good to minutes.
+    if times.dtype != np.float64 or not earliest < times[0] < times[-1] < latest:
+        return
+    parts.measured_fps = rate = float((len(times) - 1) / (times[-1] - times[0]))
+    stated = parts.recording.source.fps
+    # A time may lie anywhere in its step, which weighs more in a short episode.
+    if stated and abs(stated / rate - 1) > _RATE_TOLERANCE + 1 / (len(times) - 1):
+        problem = (
+            f"`fps` is {stated:g}, but {TIMES} shows about {round_rate(rate):g} rows a second."
+        )
+        remedy = "Correct `fps`, unless the recorder stalled in this episode."
+        parts.findings.append(Finding("metadata-differs", problem, remedy, feature=TIMES))
