@@ -1,9 +1,12 @@
 import base64
+import io
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.kit import bags, marks
+from tests.kit.formats import image_file
 from tests.kit.oracle import assert_sound, rows_of, tasks_of
 from tests.kit.reading import FPS, findings_of, pictures_of, read_all
 
@@ -89,3 +92,84 @@ def test_a_step_may_count_the_colour_plane_but_must_fit_the_bytes(tmp_path, cli)
     np.testing.assert_allclose(pictures_of(path)["front"][0][8::16, 9::18], COLOURS, atol=4)
     path = write_raw(tmp_path / "b.mcap", "yuyv", stored_rows("yuyv")[1:], 72)
     assert "cannot have 2,232 bytes" in findings_of(cli, path, "picture-undecodable")[0]["problem"]
+
+
+def compressed(form, picture):
+    data = image_file(picture)
+    return {"format": form, "data": base64.b64encode(data).decode()}
+
+
+@pytest.mark.parametrize(
+    ("form", "is_swapped", "is_open"),
+    [
+        ("rgb8; tiff compressed ", True, False),
+        ("bgr8; tiff compressed ", False, False),
+        ("rgb8; png compressed bgr8", False, False),
+        ("bgr8; png compressed rgb8", True, False),
+        ("png compressed rgb8", True, False),
+        ("rgb8; png compressed", False, True),
+        ("png", False, False),
+    ],
+)
+def test_colours_are_swapped_where_opencv_was_given_rgb(
+    tmp_path, merge, cli, form, is_swapped, is_open
+):
+    def message(frame):
+        picture = marks.picture(3, frame)[..., :: -1 if is_swapped else 1]
+        data = io.BytesIO()
+        Image.fromarray(picture).save(data, "TIFF" if "tiff" in form else "PNG")
+        return {"format": form, "data": base64.b64encode(data.getvalue()).decode()}
+
+    path = bags.write_json(tmp_path / "a.mcap", 3, others={"/front": message})
+    assert assert_sound(merge(path, *FPS)) == [3]
+    assert bool(findings_of(cli, path, "metadata-differs")) == is_open
+    assert findings_of(cli, path, "metadata-differs", channel_order="rgb") == []
+
+
+@pytest.mark.parametrize("stored", ["", "bayer_rggb8", "mono8"])
+def test_a_mosaic_that_ros_made_grey_is_given_no_colours(tmp_path, stored):
+    pixels = stored_rows("bayer_rggb8")
+    message = compressed(f"bayer_rggb8; jpeg compressed {stored}", pixels)
+    path = bags.write_json(tmp_path / "a.mcap", 3, 2, {"/front": lambda _: message})
+    wanted = [pixels[8, 8]] * 3 if stored == "mono8" else COLOURS[0, 0]
+    np.testing.assert_allclose(pictures_of(path)["front"][0][8, 8], wanted, atol=4)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "pixel_bytes", "doubt"),
+    [
+        ("8UC3", 3, "taken as BGR"),
+        ("bgr8", 3, None),
+        ("mono16", 2, "brightness"),
+        ("16UC1", 2, None),
+    ],
+)
+def test_an_encoding_that_leaves_its_meaning_open_is_a_warning(
+    tmp_path, cli, encoding, pixel_bytes, doubt
+):
+    rows = np.full((32, 36 * pixel_bytes), 9, "u1")
+    path = write_raw(tmp_path / "a.mcap", encoding, rows, rows.shape[1])
+    findings = findings_of(cli, path, "metadata-differs")
+    assert [doubt in finding["problem"] for finding in findings] == [True] * bool(doubt)
+
+
+@pytest.mark.parametrize("spelled", [int, str])
+@pytest.mark.parametrize(
+    ("frames_late", "is_noted", "is_warned"),
+    [(0, False, False), (2, True, False), (5, False, True), (10**6, False, False)],
+)
+def test_pictures_that_reach_the_log_late_are_named(
+    tmp_path, spelled, frames_late, is_noted, is_warned
+):
+    def message(frame):
+        taken = divmod(1_700_000_000 * 10**9 + (frame - frames_late) * 33_333_333, 10**9)
+        stamp = dict(zip(("sec", "nsec"), map(spelled, taken), strict=True))
+        return compressed("png", marks.picture(3, frame)) | {"timestamp": stamp}
+
+    path = bags.write_json(tmp_path / "a.mcap", 3, 12, {"/front": message})
+    (episode,) = read_all(path, fps=30)
+    said = ["clock: message" in str(texts) for texts in (episode.notes, episode.findings)]
+    assert said == [is_noted, is_warned]
+    if is_warned:
+        (episode,) = read_all(path, fps=30, clock="message")
+        assert "clock: message" not in str(episode.findings)

@@ -254,3 +254,45 @@ def test_a_bag_that_lacks_a_part_is_refused(tmp_path, check):
     assert read_all(tmp_path / "bag")[0].success is False
     (tmp_path / "bag/metadata.yaml").write_text(index % "bag_0.mcap, bag_1.mcap")
     assert check(tmp_path / "bag") == {("file-missing", None)}
+
+
+POSE_TYPE = ("Pose", "lab/Vector position\nlab/Vector orientation", POSE)
+JOINT_TYPE = ("JointState", "string[] name\nfloat64[] position", {"name": ["a"], "position": [0.5]})
+
+
+@pytest.mark.parametrize(
+    ("topics", "codes"),
+    [
+        ({"/jaw/cmd": ("Float64", "float64 data", {"data": 0.5})}, {("setting-needed", None)}),
+        ({"/gripper/command": JOINT_TYPE}, {("setting-needed", None)}),
+        ({"/arm/command": JOINT_TYPE}, set()),
+    ],
+)
+def test_a_gripper_is_not_preferred_to_its_arms_pose(tmp_path, check, topics, codes):
+    topics = {topic: steady(*kind) for topic, kind in (topics | {"/pose_cmd": POSE_TYPE}).items()}
+    assert check(logs.write_topics(tmp_path / "a.mcap", topics)) == codes
+
+
+def test_a_wished_state_is_not_taken_for_the_state(tmp_path):
+    path = logs.write_topics(tmp_path / "a.mcap", COMMANDS | {"/target_state": steady(*JOINT_TYPE)})
+    assert "observation.state" not in read_all(path, drop=["/joint_states"])[0].rows.column_names
+    assert read_all(path)[0].names["observation.state"] == logs.JOINTS
+
+
+def test_a_trajectorys_start_counts_once_by_its_own_clock(tmp_path):
+    start = {"sec": 1_700_000_000, "nanosec": 2 * 33_333_333}
+    plan = trajectory(*((frame - 2, frame) for frame in range(2, 10)))
+    messages = {0: plan | {"header": {"stamp": start}}}
+    path = logs.write_topics(
+        tmp_path / "a.mcap", {"/go": ("JointTrajectory", TRAJECTORY, messages)}
+    )
+    rows = read_all(path, fps=30, clock="message")[0].rows.to_pydict()
+    assert [action[0] for action in rows["action"]] == list(range(2, 10))
+    assert [state[1] for state in rows["observation.state"]] == list(range(2, 10))
+
+
+def test_bare_commands_are_not_said_to_follow_the_states_joints(tmp_path):
+    topics = {"/cmd": steady("Float64MultiArray", "float64[] data", {"data": [0.5] * 4})}
+    path = logs.write_topics(tmp_path / "a.mcap", topics)
+    assert "need not be that of the state's take, frame" in str(read_all(path)[0].notes)
+    assert "need not be" not in str(read_all(path, names={"action": logs.JOINTS})[0].notes)

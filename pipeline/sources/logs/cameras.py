@@ -1,7 +1,9 @@
 """Pictures out of raw, compressed and video messages."""
 
 import base64
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import av
@@ -19,6 +21,35 @@ from pipeline.video.decode import Picture
 
 _VIDEO_CODECS = {"h264": "h264", "h265": "hevc", "hevc": "hevc", "vp9": "vp9", "av1": "libdav1d"}
 _DEPTH_HEADER_BYTES = 12
+_TRANSPORT_FORMAT = re.compile(r"(?:(\w*)\s*;)?\s*(\w*) ?compressed\b\s*(\w*)")
+
+
+@dataclass(frozen=True)
+class Coding:
+    """What a message says of its picture, as in `rgb8; jpeg compressed bgr8`."""
+
+    pixels: str  # As the camera gave them.
+    codec: str = ""
+    compressed_as: str = ""
+
+    @property
+    def channel_order(self) -> ChannelOrder:
+        """OpenCV's encoder takes what it is given for BGR. For TIFF, ROS converts nothing first."""
+        given = self.compressed_as or (self.pixels if self.codec == "tiff" else "")
+        return "bgr" if given.startswith("rgb") else "rgb"
+
+    @property
+    def leaves_order_open(self) -> bool:
+        """Early ROS releases wrote this with swapped colours, and home-made nodes do without."""
+        is_colour = self.pixels.startswith(("rgb", "bgr"))
+        return is_colour and self.codec in ("jpeg", "png") and not self.compressed_as
+
+
+def coding_of(content: Any) -> Coding:
+    if hasattr(content, "width") and hasattr(content, "encoding"):
+        return Coding(str(content.encoding).lower())
+    named = _TRANSPORT_FORMAT.match(str(getattr(content, "format", "")).lower())
+    return Coding(*named.groups("")) if named else Coding("")
 
 
 def _unknown(topic: str, encoding: str) -> Unreadable:
@@ -43,7 +74,8 @@ def _still(entry: Entry) -> Picture:
     if "compressedDepth" in form and (not form.startswith("16UC1") or "rvl" in form):
         raise _unknown(entry.topic, form)
     picture = decode_image(_payload(content)[_DEPTH_HEADER_BYTES * ("compressedDepth" in form) :])
-    bayer = BAYER.match(form)
+    # Where ROS has made the mosaic grey before compressing it, no colours are left to find.
+    bayer = BAYER.match(coding_of(content).compressed_as or form)
     return from_bayer(picture, bayer[1]) if bayer and picture.ndim == 2 else picture
 
 
@@ -72,11 +104,6 @@ def _video_frames(entries: Iterable[Entry]) -> Iterator[av.VideoFrame]:
         yield from frames
     if decoder is not None:
         yield from decoder.decode(None)
-
-
-def channel_order(entry: Entry) -> ChannelOrder:
-    """ROS names the order that OpenCV's encoder was given, and OpenCV takes it for BGR."""
-    return "bgr" if "compressed rgb" in str(getattr(entry.content, "format", "")) else "rgb"
 
 
 def first_decodable(log: Log, topic: str) -> int:

@@ -62,8 +62,15 @@ def nanoseconds(clock: Any) -> int | None:
         ("secs", "nsecs"),
     ):
         if hasattr(clock, whole) and hasattr(clock, part):
-            return int(getattr(clock, whole) * 10**9 + getattr(clock, part))
+            try:  # Protobuf's JSON writes 64-bit integers as text.
+                return int(_number(getattr(clock, whole)) * 10**9 + _number(getattr(clock, part)))
+            except (TypeError, ValueError, OverflowError):
+                return None
     return None
+
+
+def _number(value: Any) -> float:
+    return value if isinstance(value, float) else int(value)
 
 
 def stamp_of(message: Any) -> int | None:

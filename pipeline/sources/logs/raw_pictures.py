@@ -41,6 +41,10 @@ def is_raw_encoding(encoding: str) -> bool:
     return encoding in _PLAIN or encoding in _YUV or BAYER.fullmatch(encoding) is not None
 
 
+def is_yuv(encoding: str) -> bool:
+    return encoding.lower() in _YUV
+
+
 def raw_picture(message: Any, data: bytes) -> Picture:
     encoding = message.encoding.lower()
     if encoding in _YUV:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,16 +11,17 @@ from typing import Any
 import numpy as np
 
 from pipeline.findings import Unreadable, listed
-from pipeline.settings.schema import ChannelOrder, Source
+from pipeline.settings.schema import Source
 from pipeline.sources.asked import Asked
 from pipeline.sources.columns import to_column
 from pipeline.sources.episode import TIMESTAMP, Episode, Recording
 from pipeline.sources.logs import topics
 from pipeline.sources.logs.align import align, latest
 from pipeline.sources.logs.bag import open_bag
-from pipeline.sources.logs.cameras import channel_order, first_decodable, pictures
+from pipeline.sources.logs.cameras import Coding, coding_of, first_decodable, pictures
+from pipeline.sources.logs.doubts import doubt_clock, doubt_coding, doubt_joint_order
 from pipeline.sources.logs.log import Log
-from pipeline.sources.logs.messages import Label
+from pipeline.sources.logs.messages import Label, stamp_of
 from pipeline.sources.logs.topics import CAMERA_TYPES
 from pipeline.sources.logs.values import Signal
 from pipeline.sources.parts import Parts, as_yaml
@@ -27,6 +29,8 @@ from pipeline.sources.success import outcome_named
 from pipeline.video.index import Ints
 
 _FILLER_WORDS = ("camera", "image_raw", "image", "compressed", "video", "color", "rgb")
+# The messages whose stamps are looked at. Decoding every picture for that would be slow.
+_STAMPS_SAMPLED = range(0, 100, 5)
 
 
 def open_recording(path: Path, source: Source) -> Recording:
@@ -39,7 +43,8 @@ class _Heard:
     signals: list[Signal]
     task: Signal | None
     flags: dict[str, Any]  # The last word of each topic that tells of success.
-    orders: dict[str, ChannelOrder] = field(default_factory=dict)
+    codings: dict[str, Coding] = field(default_factory=dict)
+    delays: dict[str, list[int]] = field(default_factory=dict)
     unstamped: list[str] = field(default_factory=list)
 
     @property
@@ -115,10 +120,17 @@ class LogRecording(Recording):
         for topic in heard.cameras:
             picks = (aligned.picks[topic] + skipped[topic]).tolist()
             read = functools.partial(pictures, log, topic, picks)
-            parts.add_camera(topic, read, channel_order=heard.orders[topic])
+            parts.add_camera(topic, read, channel_order=heard.codings[topic].channel_order)
+            doubt_coding(parts, topic, heard.codings[topic])
             if log.types[topic] == "CompressedVideo":
                 parts.notes.append(f"{topic} is re-encoded, because it is put on a fixed rate.")
         self._describe_clock(parts, next(iter({**camera_times, **signal_times}.items())))
+        for key in state_keys[:1]:
+            doubt_clock(parts, heard.delays, list(heard.cameras), key.partition(":")[0])
+        for signal in signals:
+            if signal.key in action_keys and 0 in signal.series:
+                state_names = [names.get(key, ()) for key in state_keys]
+                doubt_joint_order(parts, signal.key, len(signal.series), state_names)
         if heard.unstamped:
             clock = "publish_time" if log.has_publish_times else "log_time"
             parts.notes.append(f"{listed(heard.unstamped)}: no stamps, so timed by {clock}.")
@@ -175,17 +187,23 @@ class LogRecording(Recording):
         if clock == "message":
             heard.unstamped = [topic for topic in heard.topics if not log.has_own_clock(topic)]
         listeners = [*heard.signals, heard.task] if heard.task else heard.signals
+        seen: Counter[str] = Counter()
         for entry in log.entries(heard.topics):
             time = entry.time("publish_time" if entry.topic in heard.unstamped else clock)
             if entry.topic in heard.cameras:
                 heard.cameras[entry.topic].append(time)
-                if entry.topic not in heard.orders:
-                    heard.orders[entry.topic] = channel_order(entry)
+                if entry.topic not in heard.codings:
+                    heard.codings[entry.topic] = coding_of(entry.content)
+            if seen[entry.topic] in _STAMPS_SAMPLED and (stamp := stamp_of(entry.content)):
+                heard.delays.setdefault(entry.topic, []).append(time - stamp)
+            seen[entry.topic] += 1
             if entry.topic in heard.flags:
                 heard.flags[entry.topic] = entry.content.data
+            # By its own clock a trajectory is already at its start, so no wait is added.
+            sent = time if clock == "message" else entry.publish_time
             for signal in listeners:
                 if signal.topic == entry.topic:
-                    signal.add(time, entry.publish_time, entry.content)
+                    signal.add(time, sent, entry.content)
         if silent := [topic for topic, times in heard.cameras.items() if not times]:
             problem = f"Nothing was recorded on {listed(silent)}."
             raise Unreadable("key-missing", problem, "Exclude the recording, or `drop` the topic.")

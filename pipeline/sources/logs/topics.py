@@ -22,6 +22,8 @@ _JOINT_TYPES = (
 _OTHER_TYPES = ("Twist", "TwistStamped", "Pose", "PoseStamped", "PoseInFrame")
 _COMMAND_TYPES = ("JointTrajectory", "JointJog", "JointGroupCommand", "MultiDOFCommand")
 _COMMAND = re.compile(r"cmd|command|(?<![a-z])action")
+_WISHED = re.compile(r"cmd|command|target|desired|goal|setpoint")
+_HAND = re.compile(r"grip|finger|(?<![a-z])hand(?![a-z])")
 _BOOKKEEPING_TYPES = (
     "CameraInfo",
     "CameraCalibration",
@@ -52,7 +54,7 @@ def is_bookkeeping(topic: str, kind: str) -> bool:
 
 def action_topics(types: Mapping[str, str]) -> Sequence[str]:
     named = {t: kind for t, kind in types.items() if _COMMAND.search(t) or kind in _COMMAND_TYPES}
-    topics = _of_types(named, _JOINT_TYPES) or _of_types(named, _OTHER_TYPES)
+    topics = _likely(named) or _of_types(named, _OTHER_TYPES)
     if len(topics) != 1:
         raise _undecided("action", types, topics)
     return topics
@@ -63,11 +65,19 @@ def state_topics(types: Mapping[str, str], action_keys: Sequence[str]) -> Sequen
         topic: kind
         for topic, kind in types.items()
         if "state" in topic and topic not in action_keys and kind not in _COMMAND_TYPES
+        if not _WISHED.search(topic.rpartition("/")[2])
     }
-    topics = _of_types(named, _JOINT_TYPES)
+    topics = _likely(named)
     if len(topics) > 1:
         raise _undecided("state", types, topics)
     return topics
+
+
+def _likely(types: Mapping[str, str]) -> list[str]:
+    """Joints come before a pose or twist, but a gripper alone does not stand for its arm."""
+    joints = _of_types(types, _JOINT_TYPES)
+    are_hands = all(types[t] in ("Float64", "Float32") or _HAND.search(t.lower()) for t in joints)
+    return [*_of_types(types, _OTHER_TYPES), *joints] if joints and are_hands else joints
 
 
 def _of_types(types: Mapping[str, str], wanted: Sequence[str]) -> list[str]:
