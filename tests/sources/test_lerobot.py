@@ -334,3 +334,14 @@ def test_the_view_of_a_repair_means_what_the_dataset_meant(tmp_path):
         for field in ("task_pointers", "modality", "success", "metadata", "built_range", "rows"):
             assert getattr(after, field) == getattr(before, field)
     assert (after.success, after.rows["subtask"][0].as_py()) == (True, "lift")
+
+
+def test_the_first_of_several_tasks_is_not_taken_in_silence(tmp_path):
+    root = write_lerobot(tmp_path / "a", [5, 5], cameras=())
+    for path in root.glob("data/*/*.parquet"):
+        pq.write_table(pq.read_table(path).drop_columns("task_index"), path)
+    edit_episodes(root, lambda rows: rows[1].update(tasks=["place", "pick"]))
+    read = episodes(root)
+    assert ["several tasks" in str(episode.findings) for episode in read] == [False, True]
+    assert read[1].rows["task"].to_pylist() == ["place"] * 5
+    assert "several tasks" not in str(episodes(root, task="tidy")[1].findings)

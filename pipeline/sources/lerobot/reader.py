@@ -315,6 +315,10 @@ class LeRobotRecording(Recording):
     def _tasks(
         self, entry: Entry, numbers: pa.Array | None, count: int, findings: list[Finding]
     ) -> pa.Array:
+        if numbers is None and self.source.task is None and len(set(entry.tasks)) > 1:
+            problem = "Episodes list several tasks, and no task_index says which frames have which."
+            remedy = "Every frame gets the first. State another with `task` or `task_key`."
+            findings.append(Finding("metadata-differs", problem, remedy))
         if numbers is None or self.source.task is not None:
             return repeated_text(entry.tasks[0] if entry.tasks else "", count)
         indices = to_matrix(numbers)[:, 0]
