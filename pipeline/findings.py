@@ -116,6 +116,9 @@ _OF_USERS: dict[str, Severity] = {"check": "error", "warning": "warning"}
 
 # Remedies are written before the recording's path is known; the scan fills this in.
 REPAIR = "`robomill repair PATH -o DIR`"
+# Phrases that are reworded, or left out, once the call and the source are known.
+OWN_SOURCE = "give it a source of its own"
+CAMERAS_UNMEASURED = "`deep: true` tells whether the cameras must move with the state."
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ and a command that takes no settings file gets its flags named, ready to be past
 """
 
 import contextlib
+import json
 import re
 import shlex
 from collections import Counter
@@ -17,10 +18,10 @@ from pathlib import PurePath
 from typing import Any
 
 from pipeline.catalog.episode import place_of
-from pipeline.catalog.source import IngestedSource
+from pipeline.catalog.source import IngestedRecording, IngestedSource
 from pipeline.catalog.verdict import Verdict
 from pipeline.errors import SettingsError
-from pipeline.findings import Finding, errors_in, yaml_of
+from pipeline.findings import CAMERAS_UNMEASURED, OWN_SOURCE, Finding, errors_in, yaml_of
 from pipeline.settings.exports import Export
 from pipeline.settings.load import parse_value
 from pipeline.settings.schema import Embodiment, Settings, Source
@@ -31,6 +32,7 @@ _MENTION = re.compile(
 )
 _SENTENCE = re.compile(r"(?:`[^`]*`|[^.]|\.(?! ))+\.? ?")
 _EXCLUDING = re.compile(r"`exclude_episodes`|\b[Ee]xclude (?:it|one|th(?:is|e) \w+\b(?<!s))")
+_STEPS = re.compile(r"`transforms: \[([^`]+)\]`")
 _EXCLUDE = "exclude_episodes"
 # Sources that are merged must agree in these, so they are meant for all paths of a call.
 _FOR_ALL_PATHS = ("action_range", "rescale_actions", "drop", "keep", "rename", "names", _EXCLUDE)
@@ -128,14 +130,32 @@ class Wording:
             sentences = _SENTENCE.findall(finding.remedy)
             useful = "".join(s for s in sentences if not self._is_idle(s, finding)).strip()
             self._fitted[kind] = useful or ("Exclude it." if finding.is_error else "None needed.")
-        remedy = self._fitted[kind]
+        remedy, recording = self._fitted[kind], self._recording_of(finding)
+        if OWN_SOURCE in remedy and recording and len(recording.info.numbers) > 1:
+            remedy += " That source is still compared with what it excludes, so it may warn again."
         if (mention := _EXCLUDING.search(remedy)) and (entry := self._entry_for(finding)):
             setting = f"`{_EXCLUDE}: {yaml_of(entry)}`"
             said = setting if mention[0].startswith("`") else f"{mention[0]} with {setting}"
             remedy = remedy[: mention.start()] + said + remedy[mention.end() :]
         if self._is_direct:
-            remedy = in_flags(remedy, "=VALUE", dict(self._scopes(remedy, finding.source)))
+            remedy = self._for_a_call(remedy, finding.source)
+        elif self._steps_of(finding.source):
+            remedy = _STEPS.sub(r"\g<0> after its present steps", remedy)
         return replace(finding, problem=self.text(finding.problem), remedy=remedy)
+
+    def _for_a_call(self, remedy: str, source: str | None) -> str:
+        if steps := self._steps_of(source):  # The flag replaces them, so it must repeat them.
+            remedy = _STEPS.sub(lambda m: f"`transforms: [{steps}, {m[1]}]`", remedy)
+        # A flag holds for a whole path, and would spoil the episodes that are sound.
+        remedy, own, rest = remedy.partition(OWN_SOURCE)
+        remedy = in_flags(remedy, "=VALUE", dict(self._scopes(remedy, source)))
+        return f"{remedy}{own} in a settings file{rest}" if own else remedy
+
+    def _steps_of(self, source: str | None) -> str:
+        """As JSON, which is YAML that keeps every digit."""
+        steps = self._settings.sources[source].transforms if source in self._sources else ()
+        written = ({"python": step.python} if step.python else step.as_written() for step in steps)
+        return ", ".join(map(json.dumps, written)).replace("`", "\\u0060")
 
     def _is_idle(self, sentence: str, finding: Finding) -> bool:
         """Whether doing all that it says would change nothing."""
@@ -144,13 +164,20 @@ class Wording:
         embodiment = self._settings.sources[finding.source].embodiment
         if "`on_invalid: quarantine`" in sentence and embodiment in self._beyond:
             return True
+        if sentence.strip() == CAMERAS_UNMEASURED and not self._has_cameras(finding.source):
+            return True
         is_shared = finding.kind.cause == "mismatch"
         names = self._settings.sources_of(embodiment) if is_shared else [finding.source]
         mentions = [mention for mention in _MENTION.finditer(sentence) if mention["value"]]
         return bool(mentions) and all(self._is_on(m, name) for m in mentions for name in names)
 
+    def _has_cameras(self, source: str) -> bool:
+        return any(e.layout and e.layout.cameras for e in self._sources[source].episodes)
+
     def _is_on(self, mention: re.Match[str], name: str) -> bool:
         key, source = mention["key"], self._settings.sources[name]
+        if key == "transforms":  # Lags are measured after them, so a step is always one more.
+            return False
         section: object = source if key in Source.model_fields else self._settings
         if mention["embodiment"]:
             section = self._settings.embodiments.get(source.embodiment)
@@ -163,13 +190,20 @@ class Wording:
             key = mention["key"]
             is_own = key in Source.model_fields and key not in _FOR_ALL_PATHS
             others = self._sources.keys() - self._askers.get(mention[0], set()) - {source}
-            if source and others and is_own and not mention["embodiment"]:
+            # Each path has its own steps, and those given for one overrule those given for all.
+            has_own_steps = key == "transforms" and (
+                self._steps_of(source) or self._sources.keys() - {source}
+            )
+            if source and (others or has_own_steps) and is_own and not mention["embodiment"]:
                 yield mention[0], source
+
+    def _recording_of(self, finding: Finding) -> IngestedRecording | None:
+        source = self._sources.get(finding.source or "")
+        return source.recordings.get(finding.recording or "") if source else None
 
     def _entry_for(self, finding: Finding) -> object:
         """Return the value of `exclude_episodes` that leaves out this place and no other."""
-        source = self._sources.get(finding.source or "")
-        recording = source.recordings.get(finding.recording or "") if source else None
+        source, recording = self._sources.get(finding.source or ""), self._recording_of(finding)
         if source is None or recording is None:
             return None
         path, name = recording.shard.files.path, recording.shard.files.name

@@ -1,0 +1,174 @@
+"""Follow the `shift` that a lag's remedy proposes, and compare the output with what happened."""
+
+import re
+
+import numpy as np
+import pytest
+
+from pipeline.settings.load import parse_value
+from pipeline.stages.opening import open_project
+from tests.kit.lerobot import FRONT, STATE, WRIST, video_file, write_lerobot, write_video
+from tests.kit.motion import SERVO_LAG, demonstration, film, late
+from tests.kit.oracle import decode, read_json, rows_of
+from tests.kit.remedies import pasted, quoted, said
+from tests.kit.running import write_settings
+
+COUNT = 150
+
+
+def recorded(root, state_delays, camera_delays=None):
+    """Episodes whose state is stored so many frames late. `moment` is each row's true frame."""
+
+    def columns(episode, values):
+        action, state = demonstration(episode, COUNT)
+        values["action"], values[STATE] = action.clip(-1, 1), late(state, state_delays[episode])
+        values["moment"] = np.arange(COUNT) + 1000 * episode
+
+    cameras, lengths = camera_delays or {}, [COUNT] * len(state_delays)
+    write_lerobot(root, lengths, columns=columns, names="abcdeg", cameras=cameras, size=(64, 64))
+    for number, (camera, delay) in enumerate(cameras.items()):
+        write_video(video_file(root, 0, camera), [late(_film(number), delay)], codec="h264_fine")
+    return root
+
+
+def _film(camera):
+    return film(demonstration(0, COUNT)[1], camera)
+
+
+def _offset(stored, true, moments):
+    """How many frames ahead of its row's action the stored values are."""
+
+    def error(offset):
+        at = (moments + offset).clip(0, COUNT - 1)
+        return np.abs(np.asarray(stored, float) - true[at]).mean()
+
+    return min(range(-30, 31), key=error)
+
+
+def state_offsets(merged):
+    rows = rows_of(merged)
+    episodes, moments = np.divmod(rows["moment"], 1000)
+    return {
+        int(n): _offset(rows[STATE][own], demonstration(n, COUNT)[1], moments[own])
+        for n in np.unique(episodes)
+        for own in [episodes == n]
+    }
+
+
+def camera_offsets(merged, cameras):
+    moments = rows_of(merged)["moment"][::10]
+    return [
+        _offset(decode(video_file(merged, 0, camera))[1][::10], _film(number), moments)
+        for number, camera in enumerate(cameras)
+    ]
+
+
+def lags_in(merged):
+    findings = read_json(merged.with_suffix(".report") / "report.json")["findings"]
+    return [finding for finding in findings if finding["code"].endswith("-lag")]
+
+
+@pytest.mark.parametrize("delay", [12, -12])
+def test_the_state_of_a_whole_source_is_brought_level_with_the_action(tmp_path, cli, merge, delay):
+    path = recorded(tmp_path / "a", [delay] * 2)
+    (finding,) = said(cli, "state-lag", path)
+    merged = merge(path, *pasted(finding["remedy"], "shift"))
+    assert not lags_in(merged)
+    # The robot's own lag cannot be told from the recorder's, and the remedy says that it goes too.
+    assert state_offsets(merged) == {0: SERVO_LAG, 1: SERVO_LAG}
+    assert "robot's own lag" in finding["remedy"]
+
+
+@pytest.mark.parametrize(
+    ("state_delay", "camera_delays", "offset"),
+    [
+        (0, {FRONT: 12, WRIST: -8}, 0),
+        pytest.param(12, {FRONT: 0}, SERVO_LAG, marks=pytest.mark.slow),
+        pytest.param(-12, {FRONT: -12}, SERVO_LAG, marks=pytest.mark.slow),
+    ],
+    ids=["cameras", "only the state", "state and camera"],
+)
+def test_any_one_remedy_brings_state_and_cameras_into_step(
+    tmp_path, merge, state_delay, camera_delays, offset
+):
+    path = recorded(tmp_path / "a", [state_delay], camera_delays)
+    (flags,) = {tuple(pasted(f["remedy"], "shift")) for f in lags_in(merge(path, "--deep"))}
+    merged = merge(path, "--deep", *flags)
+    assert not lags_in(merged)
+    assert state_offsets(merged) == {0: offset}
+    assert camera_offsets(merged, camera_delays) == [offset] * len(camera_delays)
+
+
+def test_a_shift_of_the_state_says_when_the_cameras_were_not_measured(tmp_path, cli):
+    path = recorded(tmp_path / "a", [12], {FRONT: 12})
+    (blind,) = said(cli, "state-lag", path)
+    (seeing,) = said(cli, "state-lag", path, *pasted(blind["remedy"], "deep"))
+    assert (FRONT in blind["remedy"], FRONT in seeing["remedy"]) == (False, True)
+    assert "--deep" not in seeing["remedy"]
+
+
+def test_the_flag_keeps_the_transforms_that_are_there_and_spares_other_paths(tmp_path, merge):
+    paths = recorded(tmp_path / "a", [12]), recorded(tmp_path / "b", [0, 0])
+    factor = 0.0174532925199
+    given = "--set", f"transforms=[{{scale: {{feature: moment, factor: {factor}}}}}]"
+    (finding,) = lags_in(merge(*paths, *given))
+    merged = merge(*paths, *given, *pasted(finding["remedy"], "shift"))
+    assert not lags_in(merged)
+    moments = [*range(COUNT - 12 - SERVO_LAG), *range(COUNT), *range(1000, 1000 + COUNT)]
+    np.testing.assert_array_equal(
+        rows_of(merged)["moment"].astype("f4"), (np.array(moments) * factor).astype("f4")
+    )
+
+
+def project_lags(folder, sources):
+    verdict = open_project(write_settings(folder, sources)).verdict()
+    assert verdict.passed, verdict.findings
+    lags = [episode.measures.state_lag for episode in verdict.kept["default"]]
+    return [finding for finding in verdict.findings if finding.code == "state-lag"], lags
+
+
+def setting(remedy, wanted):
+    return parse_value("remedy", quoted(remedy, wanted))
+
+
+def test_a_project_adds_the_step_to_a_shift_that_was_too_small(tmp_path):
+    steps = [{"shift": {"feature": STATE, "frames": -5}}]
+    source = {"path": recorded(tmp_path / "a", [20]), "transforms": steps}
+    (finding,), _ = project_lags(tmp_path, {"a": source})
+    assert "after its present steps" in finding.remedy
+    steps += setting(finding.remedy, "shift")["transforms"]
+    assert project_lags(tmp_path, {"a": source}) == ([], [0])
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "lag"), [(0, 12, SERVO_LAG), (0, -12, SERVO_LAG), (12, 24, 0)]
+)
+def test_one_episode_is_shifted_in_a_source_of_its_own(tmp_path, usual, odd, lag):
+    rest = {"path": recorded(tmp_path / "a", [odd, *[usual] * 5])}
+    (*general, finding), _ = project_lags(tmp_path, {"a": rest})
+    own = rest | {"exclude_episodes": ["1-5"]} | setting(finding.remedy, "shift")
+    rest |= setting(finding.remedy, "exclude")
+    for whole in general:
+        rest |= setting(whole.remedy, "shift")
+    findings, lags = project_lags(tmp_path, {"a": rest, "own": own})
+    assert lags == [lag] * 6
+    assert {f.source for f in findings} <= {"own"}
+    assert "may warn again" in finding.remedy
+
+
+def test_a_recording_of_one_episode_is_shifted_and_no_warning_stays(tmp_path):
+    recorded(tmp_path / "in/sound", [0, 0, 0])
+    own, rest = {"path": recorded(tmp_path / "in/late", [12])}, {"path": "in/*"}
+    (finding,), _ = project_lags(tmp_path, {"a": rest})
+    assert not re.search("warn again|deep", finding.remedy)
+    rest |= setting(finding.remedy, "exclude")
+    own |= setting(finding.remedy, "shift")
+    assert project_lags(tmp_path, {"a": rest, "own": own}) == ([], [SERVO_LAG] * 4)
+
+
+def test_no_flag_is_named_that_would_shift_the_sound_episodes_too(tmp_path, cli, merge):
+    path = recorded(tmp_path / "a", [0, 12, 0, 0])
+    (finding,) = said(cli, "state-lag", path)
+    assert "settings file" in finding["remedy"]
+    assert "transforms" in setting(finding["remedy"], "shift")
+    assert state_offsets(merge(path, *pasted(finding["remedy"], "^--"))) == {0: 0, 2: 0, 3: 0}
