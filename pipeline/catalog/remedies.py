@@ -33,6 +33,7 @@ _MENTION = re.compile(
 _SENTENCE = re.compile(r"(?:`[^`]*`|[^.]|\.(?! ))+\.? ?")
 _EXCLUDING = re.compile(r"`exclude_episodes`|\b[Ee]xclude (?:it|one|th(?:is|e) \w+\b(?<!s))")
 _STEPS = re.compile(r"`transforms: \[([^`]+)\]`")
+_REPAIR = re.compile(r"(`robomill repair [^`]+)( -o DIR`)")
 _EXCLUDE = "exclude_episodes"
 # Sources that are merged must agree in these, so they are meant for all paths of a call.
 _FOR_ALL_PATHS = ("action_range", "rescale_actions", "drop", "keep", "rename", "names", _EXCLUDE)
@@ -103,6 +104,22 @@ def _value(mention: re.Match[str]) -> Any:
         return None
 
 
+def _repair_flags(source: Source) -> list[str]:
+    """`repair` reads no settings file, and would leave out the episodes that these let pass."""
+    words = ["--retime"] * source.retime + ["--fps", str(source.fps)] * bool(source.fps)
+    words += [word for key in source.drop for word in ("--drop", key)]
+    # After `transforms`, the range is not that of the stored actions.
+    if source.states_its_range and not source.transforms:
+        if len(source.action_range) == 1:
+            words += ["--action-range", *map(str, source.action_range[0])]
+        else:
+            words += ["--set", f"action_range={json.dumps(source.action_range)}"]
+    for key in ("timestamp_tolerance", "follow_links"):
+        if (value := getattr(source, key)) != Source.model_fields[key].default:
+            words += ["--set", f"{key}={json.dumps(value)}"]
+    return list(map(shlex.quote, words))
+
+
 class Wording:
     def __init__(
         self,
@@ -131,6 +148,9 @@ class Wording:
             useful = "".join(s for s in sentences if not self._is_idle(s, finding)).strip()
             self._fitted[kind] = useful or ("Exclude it." if finding.is_error else "None needed.")
         remedy, recording = self._fitted[kind], self._recording_of(finding)
+        if recording and _REPAIR.search(remedy):
+            flags = _repair_flags(self._settings.sources[finding.source or ""])
+            remedy = _REPAIR.sub(lambda m: " ".join([m[1], *flags]) + m[2], remedy)
         if OWN_SOURCE in remedy and recording and len(recording.info.numbers) > 1:
             remedy += " That source is still compared with what it excludes, so it may warn again."
         if (mention := _EXCLUDING.search(remedy)) and (entry := self._entry_for(finding)):
@@ -166,6 +186,8 @@ class Wording:
             return True
         if sentence.strip() == CAMERAS_UNMEASURED and not self._has_cameras(finding.source):
             return True
+        if _REPAIR.search(sentence) and (recording := self._recording_of(finding)):
+            return not recording.info.format.startswith("LeRobot")
         is_shared = finding.kind.cause == "mismatch"
         names = self._settings.sources_of(embodiment) if is_shared else [finding.source]
         mentions = [mention for mention in _MENTION.finditer(sentence) if mention["value"]]

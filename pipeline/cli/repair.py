@@ -1,5 +1,7 @@
 """`robomill repair`."""
 
+import contextlib
+import fnmatch
 import os
 import tempfile
 from pathlib import Path
@@ -13,6 +15,7 @@ from pipeline.findings import Finding, counted
 from pipeline.repair.mend import Mending, write_view
 from pipeline.report.occasion import Repairs
 from pipeline.report.text import printable, report_text
+from pipeline.sources.asked import Asked
 from pipeline.sources.faults import as_findings, reading
 from pipeline.sources.files import list_files
 from pipeline.sources.formats import format_of, open_recording
@@ -39,7 +42,7 @@ def repair_path(path: Path, output: Path | None, options: Options) -> int:
     with tempfile.TemporaryDirectory(prefix=".robomill-repair-", dir=beside) as scratch:
         view = Path(scratch, "view", path.name)
         mending = _mend(path, options, view)
-        options = {**options, "follow_links": True}
+        options = {**options, "follow_links": True, **_drops_that_apply(path, options, view)}
         for step in mending.steps:
             print(printable(step))
         for number, why in sorted(mending.refused.items()):
@@ -73,6 +76,18 @@ def repair_path(path: Path, output: Path | None, options: Options) -> int:
     done = f"Wrote {output}" if output else "With -o DIR, this would be written"
     print(f"{done}: {kept}, {counted(totals.frames, 'frame')}, with new indices, totals and stats.")
     return 0
+
+
+def _drops_that_apply(path: Path, options: Options, view: Path) -> Options:
+    """A remedy repeats the `drop` of its call, which may be meant for other recordings."""
+    (source,) = settings_for([path], options, view).sources.values()
+    with contextlib.closing(open_recording(path, source)) as recording:
+        spellings = Asked(recording).spellings
+        keys = [name for key in read_metadata(path).info.features for name in spellings(key)]
+    own = [name for name in source.drop if name in keys or fnmatch.filter(keys, name)]
+    for name in sorted(set(source.drop) - set(own)):
+        print(printable(f"meta/info.json has no {name} to drop."))
+    return {"drop": own}
 
 
 def _has_other_units(view: Path, options: Options) -> bool:
