@@ -6,6 +6,8 @@ import os
 import tempfile
 from pathlib import Path
 
+import pyarrow.parquet as pq
+
 from pipeline.api.direct import check, looking_at, merge_checked
 from pipeline.api.failures import CheckFailed
 from pipeline.api.options import ANY_ACTION, Options, settings_for
@@ -81,12 +83,15 @@ def repair_path(path: Path, output: Path | None, options: Options) -> int:
 def _drops_that_apply(path: Path, options: Options, view: Path) -> Options:
     """A remedy repeats the `drop` of its call, which may be meant for other recordings."""
     (source,) = settings_for([path], options, view).sources.values()
+    if not source.drop:
+        return {}
+    stored = {key for file in view.glob("data/*/*.parquet") for key in pq.read_schema(file).names}
+    stored.update(read_metadata(path).info.features)
     with contextlib.closing(open_recording(path, source)) as recording:
-        spellings = Asked(recording).spellings
-        keys = [name for key in read_metadata(path).info.features for name in spellings(key)]
+        keys = [name for key in stored for name in Asked(recording).spellings(key)]
     own = [name for name in source.drop if name in keys or fnmatch.filter(keys, name)]
     for name in sorted(set(source.drop) - set(own)):
-        print(printable(f"meta/info.json has no {name} to drop."))
+        print(printable(f"The dataset has no {name} to drop."))
     return {"drop": own}
 
 

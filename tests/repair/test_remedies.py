@@ -19,7 +19,7 @@ from tests.kit.lerobot import (
     move_span,
     write_lerobot,
 )
-from tests.kit.oracle import assert_sound, takes_of, tasks_of
+from tests.kit.oracle import assert_sound, rows_of, takes_of, tasks_of
 from tests.kit.remedies import pasted, quoted, said
 
 ALL = [1, 2, 3, 4]
@@ -140,12 +140,14 @@ def test_the_command_accepts_what_the_call_accepted(tmp_path, follow, options, c
 
 
 def test_a_drop_that_is_meant_for_another_recording_does_not_stop_it(tmp_path, follow):
-    def with_force(_, values):
-        values["force"] = values["timestamp"]
+    def adding(key):
+        return lambda _, values: values.update({key: values["timestamp"]})
 
-    wrong_total(write_lerobot(tmp_path / "in/a", cameras=()))
-    write_lerobot(tmp_path / "in/b", [4], 5, cameras=(), columns=with_force)
-    assert takes_of(follow("totals-wrong", tmp_path / "in", "--drop", "force")) == ALL
+    wrong_total(path := write_lerobot(tmp_path / "in/a", cameras=(), columns=adding("undeclared")))
+    edit_info(path, lambda info: info["features"].pop("undeclared"))
+    write_lerobot(tmp_path / "in/b", [4], 5, cameras=(), columns=adding("force"))
+    mended = follow("totals-wrong", tmp_path / "in", "--drop", "force", "--drop", "undeclared")
+    assert (takes_of(mended), "undeclared" in rows_of(mended)) == (ALL, False)
 
 
 def test_repair_is_not_named_for_a_format_that_it_refuses(tmp_path, cli):
