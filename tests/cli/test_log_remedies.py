@@ -100,6 +100,7 @@ CODED = "string format\nuint8[] data"
 SMALL = {"height": 2, "width": 2, "step": 6, "data": b"abc"}
 BAD_TOPICS = {
     "unknown coding": ("unknown-codec", picture_topic("Image", RAW, SMALL | {"encoding": "x"})),
+    "few bytes": ("picture-undecodable", picture_topic("Image", RAW, SMALL | {"encoding": "rgb8"})),
     "no key frame": (
         "picture-undecodable",
         picture_topic("CompressedVideo", CODED, {"format": "h264", "data": b"abc"}),
@@ -132,8 +133,8 @@ def test_a_slow_topic_is_accepted_or_its_recording_excluded(tmp_path, fault, cur
 def test_a_clock_that_the_bag_lacks_is_replaced_by_each_one_named(tmp_path, fault, cured):
     path, given = bags.write_ros1(tmp_path / "a.bag", 3), ("--set", "clock=publish_time")
     finding = fault("setting-wrong", path, *given)
-    for clock in re.search(r"to (\w+) or (\w+)", finding["remedy"]).groups():
-        flags = pasted(finding["remedy"], "clock", clock)
+    for clock in ("log_time", "message"):
+        flags = pasted(finding["remedy"], clock)
         assert assert_sound(cured(finding, path, *given, *flags)) == [3]
 
 

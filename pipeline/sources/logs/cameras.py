@@ -69,7 +69,11 @@ def _still(entry: Entry) -> Picture:
     if hasattr(content, "width") and hasattr(content, "encoding"):
         if not is_raw_encoding(content.encoding):
             raise _unknown(entry.topic, content.encoding)
-        return raw_picture(content, _payload(content))
+        try:
+            return raw_picture(content, _payload(content))
+        except Unreadable as error:  # Its remedy is to drop the topic, so it must say which.
+            fault = error.finding
+            raise Unreadable(fault.code, f"{entry.topic}: {fault.problem}", fault.remedy) from None
     form = str(getattr(content, "format", ""))
     if "compressedDepth" in form and (not form.startswith("16UC1") or "rvl" in form):
         raise _unknown(entry.topic, form)

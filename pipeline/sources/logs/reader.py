@@ -63,7 +63,8 @@ class LogRecording(Recording):
         if source.clock == "publish_time" and not self._log.has_publish_times:
             self.close()
             problem = f"`clock` is publish_time, which a {self.format} does not store."
-            raise Unreadable("setting-wrong", problem, "Set `clock` to log_time or message.")
+            remedy = "Set `clock: log_time` or `clock: message`."
+            raise Unreadable("setting-wrong", problem, remedy)
         self._asked = Asked(self, has_groups=False)
         self.number_by_name(path.stem)
         self.numbers = self.numbers if self._log.types else []
