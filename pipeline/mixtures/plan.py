@@ -1,7 +1,7 @@
 """Decide a mixture's draws, slots and width, from its setting and the training folders."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -67,24 +67,40 @@ def _short(camera: str) -> str:
     return camera.removeprefix(CAMERA_PREFIX)
 
 
+def _first_of(wanted: Sequence[str], own: Sequence[str]) -> str | None:
+    """The prefix may be left out or added, but a camera of the very name comes first."""
+    names = (name for camera in wanted for name in (camera, CAMERA_PREFIX + camera, _short(camera)))
+    return next((name for name in names if name in own), None)
+
+
+def _require_distinct_keys(name: str, robots: Iterable[Sequence[str]], slots: list[str]) -> None:
+    """A slot named after its camera must not take the key of another slot, or of its flags."""
+    flags = {slot + end: slot for slot in slots for end in ("_mask", "_is_pad")}
+    for own in robots:
+        for camera, short in zip(own, map(_short, own), strict=True):
+            if short in flags or (short != camera and short in own):
+                raise SettingsError(
+                    f"mixtures.{name}.cameras: the slots of {camera} and {flags.get(short, short)} "
+                    f"would both use the key {CAMERA_PREFIX}{short}. Name the slots yourself."
+                )
+
+
 def _slots(
     settings: Settings, name: str, layouts: Mapping[str, Layout]
 ) -> dict[str, dict[str, str | None]]:
     """Return, by slot and embodiment, the first of the slot's cameras that the embodiment has."""
     colour = {
-        key: {_short(camera): camera for camera, view in layout.cameras.items() if not view.depth}
+        key: [camera for camera, view in layout.cameras.items() if not view.depth]
         for key, layout in layouts.items()
     }
-    known = list(dict.fromkeys(short for own in colour.values() for short in own))
+    known = list(dict.fromkeys(_short(camera) for own in colour.values() for camera in own))
     wanted = settings.mixtures[name].cameras
+    if wanted is None:
+        _require_distinct_keys(name, colour.values(), known)
+        wanted = {short: (short,) for short in known}
     slots = {}
-    for slot, cameras in (
-        {short: (short,) for short in known} if wanted is None else wanted
-    ).items():
-        slots[slot] = {
-            key: next(filter(None, (own.get(_short(camera)) for camera in cameras)), None)
-            for key, own in colour.items()
-        }
+    for slot, cameras in wanted.items():
+        slots[slot] = {key: _first_of(cameras, own) for key, own in colour.items()}
         if not any(slots[slot].values()):
             raise SettingsError(
                 f"mixtures.{name}.cameras.{slot}: nothing fills this slot, since no source has "

@@ -10,6 +10,9 @@ import psutil
 import pytest
 
 import robomill
+from pipeline.mixtures.plan import plan_mixture
+from pipeline.settings.load import load_settings
+from pipeline.training.written import WrittenDataset
 from robomill import MixtureDataset
 from tests.kit import marks
 from tests.kit.lerobot import FRONT, STATE, write_lerobot
@@ -188,6 +191,18 @@ def test_power_weighs_by_frames_and_an_open_mixture_outlives_its_run(built, tmp_
 def test_a_mixture_that_cannot_be_is_a_clear_error(built, tmp_path, change, words):
     project = shutil.copytree(built[0].parents[2], tmp_path / "copy")
     assert words in materialize(_settings(project, MIXTURE | change)).failures
+
+
+@pytest.mark.parametrize("other", [f"{FRONT}_mask", "front"])
+def test_cameras_of_like_names_never_share_a_key(tmp_path, other):
+    source = write_lerobot(tmp_path / "a", [3], cameras=[FRONT, other])
+    datasets = {"default": WrittenDataset(robomill.merge(source, tmp_path / "merged").path)}
+    mixtures = {"usual": {}, "named": {"cameras": {"one": FRONT, "two": other}}}
+    settings = load_settings(write_settings(tmp_path, {"a": "a"}, mixtures=mixtures))
+    with pytest.raises(robomill.SettingsError, match=f"would both use the key {FRONT}"):
+        plan_mixture(settings, "usual", datasets, {"default": ""})
+    card = plan_mixture(settings, "named", datasets, {"default": ""})
+    assert card.embodiments["default"].cameras == {"one": FRONT, "two": other}
 
 
 @pytest.mark.parametrize(
