@@ -52,6 +52,8 @@ class PaddedWindows(WindowDataset):
 
     def unnormalize(self, key: str, values: ArrayLike) -> NDArray[np.float64]:
         """Take padded values, and return the robot's own dimensions in its units."""
+        if key == STATE and key not in self.normalizers:
+            return np.asarray(values, np.float64)[..., :0]  # Its items' state is all padding.
         shape = self._data.layout.columns[key].shape or (1,)
         own = np.asarray(values)[..., : math.prod(shape)]
         return super().unnormalize(key, own.reshape(*own.shape[:-1], *shape))

@@ -193,6 +193,16 @@ def test_a_mixture_that_cannot_be_is_a_clear_error(built, tmp_path, change, word
     assert words in materialize(_settings(project, MIXTURE | change)).failures
 
 
+@pytest.mark.slow
+def test_a_robot_without_a_state_unnormalises_it_to_no_dimensions(tmp_path):
+    write_lerobot(tmp_path / "a", [5], cameras=(), columns=lambda _, values: values.pop(STATE))
+    materialized(write_settings(tmp_path, {"a": "a"}, mixtures={"all": {}}))
+    mixture = MixtureDataset(tmp_path / "build/mixtures/all")
+    item = mixture[0]
+    assert (item[STATE].shape, item[f"{STATE}_mask"].any()) == ((16, 3), False)
+    assert mixture.unnormalize(STATE, item[STATE], "default").shape == (16, 0)
+
+
 @pytest.mark.parametrize("other", [f"{FRONT}_mask", "front"])
 def test_cameras_of_like_names_never_share_a_key(tmp_path, other):
     source = write_lerobot(tmp_path / "a", [3], cameras=[FRONT, other])
