@@ -72,6 +72,12 @@ def test_a_carried_modality_follows_the_keys_and_its_gaps_are_filled(tmp_path):
     assert "derives the state's groups: all 0:4" in " ".join(done.notes)
 
 
+def test_cameras_that_differ_only_in_their_prefix_are_both_in_the_modality(tmp_path):
+    write_lerobot(tmp_path / "a", (3,), cameras=[FRONT, "front"])
+    videos = read_json(_export(tmp_path).path / "meta/modality.json")["video"]
+    assert videos == {name: {"original_key": name} for name in (FRONT, "front")}
+
+
 @pytest.mark.parametrize(
     ("names", "groups"),
     [

@@ -60,8 +60,11 @@ def modality_of(plan: Plan) -> tuple[dict[str, Any], list[str]]:
         section: slices_of(plan.columns[name]) if name in plan.columns else {}
         for section, name in (("state", STATE), ("action", ACTION))
     }
+    shorts = {name: name.removeprefix("observation.images.") for name in plan.cameras}
     derived["video"] = {
-        name.removeprefix("observation.images."): {"original_key": name} for name in plan.cameras
+        # `front` and `observation.images.front` may be two cameras.
+        name if short in plan.cameras else short: {"original_key": name}
+        for name, short in shorts.items()
     }
     derived["annotation"] = {"human.task_description": {"original_key": "task_index"}}
     notes = []
