@@ -12,6 +12,7 @@ import zarr
 
 import robomill
 from pipeline.export.decoding import DecodingExporter
+from pipeline.export.rlds.records import picture_file
 from pipeline.settings.exports import FORMATS
 from tests.export.loaders import LOADERS
 from tests.kit import marks
@@ -149,6 +150,22 @@ def test_rlds_shards_are_bounded_and_its_stats_are_of_training(source, tmp_path)
     np.testing.assert_allclose(stats["action"]["p99"], np.quantile(actions, 0.99, 0), atol=1e-6)
     assert (stats["num_transitions"], stats["num_trajectories"]) == (22, 2)
     assert (stats["action"]["mask"], stats["proprio"]["max"][0]) == ([True] * 3, 3)
+
+
+def test_rlds_takes_what_jpeg_does_to_fine_colour_but_no_swapped_channels(tmp_path, monkeypatch):
+    def red_lines(episode, frames):
+        frames[:] = 0
+        frames[:, ::2, :, 0] = 255
+        return frames
+
+    def swapped(picture):
+        return picture_file(np.ascontiguousarray(picture[..., ::-1]))
+
+    source = write_lerobot(tmp_path / "a", [2], cameras=[FRONT], codec="png", pictures=red_lines)
+    assert robomill.export(source, tmp_path / "out", "rlds").frames == 2
+    monkeypatch.setattr("pipeline.export.rlds.writer.picture_file", swapped)
+    with pytest.raises(robomill.OutputMismatch):
+        robomill.export(source, tmp_path / "swapped", "rlds")
 
 
 def test_aloha_is_padded_only_on_request_and_the_padding_is_not_read_again(source, tmp_path):

@@ -1,6 +1,7 @@
 """RLDS as a writer. The folder is what TensorFlow Datasets calls `data_dir`."""
 
 import contextlib
+import io
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -155,8 +156,11 @@ class RldsWriter(DecodingExporter):
         return is_alike and self.is_vouched_for(member, name, recording.stored(position)[key])
 
 
-def _is_near(one: Picture, other: Picture) -> bool:
-    first, second = (np.asarray(Image.fromarray(p).reduce(16), np.int16) for p in (one, other))
+def _is_near(stored: Picture, source: Picture) -> bool:
+    """JPEG moves fine, saturated patterns far, so the source goes through another encoder."""
+    Image.fromarray(source).save(file := io.BytesIO(), "JPEG", quality=JPEG_QUALITY)
+    pictures = Image.fromarray(stored), Image.open(file)
+    first, second = (np.asarray(picture.reduce(16), np.int16) for picture in pictures)
     return bool(np.abs(first - second).mean() < _MOST_JPEG_ERROR)
 
 
