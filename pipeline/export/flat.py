@@ -58,6 +58,11 @@ def flattened(plan: Plan, places: Places, options: Export) -> Plan:
     for name, view in cameras.items():
         if view.depth and "depth" not in plan.keys[name].lower():
             raise SettingsError(f"exports: the key of {name} must have 'depth' in it.")
+    for name, column in plan.columns.items():
+        if _is_like_a_picture(column, plan.keys[name]):
+            raise SettingsError(
+                f"exports: {name} is no camera, so its key must not have 'depth' in it."
+            )
     return replace(plan, notes=[*plan.notes, *_notes(plan)])
 
 
@@ -74,6 +79,10 @@ def _fits(column: Column, shape: tuple[int, ...]) -> bool:
     return column.dtype != "string" and column.shape == shape
 
 
+def _is_like_a_picture(column: Column, key: str) -> bool:
+    return column.dtype != "string" and is_picture(column.shape, np.dtype(column.dtype), key)
+
+
 def _leaf(plan: Plan, name: str) -> str:
     """Dots are avoided, since torch and Hydra take them for nesting."""
     leaf = re.sub(r"[^\w-]", "_", name.removeprefix("observation.").removeprefix("images."))
@@ -86,11 +95,7 @@ def _storable(plan: Plan) -> Plan:
     columns = plan.columns
     lists = [name for name, c in columns.items() if c.points_at_tasks and c.shape]
     plan = without(plan, lists, "they point at several tasks a frame, and there is no task table")
-    like_pictures = [
-        name
-        for name, column in columns.items()
-        if column.dtype != "string" and is_picture(column.shape, np.dtype(column.dtype), name)
-    ]
+    like_pictures = [name for name, column in columns.items() if _is_like_a_picture(column, name)]
     plan = without(plan, like_pictures, "in this format they cannot be told from cameras")
 
     def stored(name: str, column: Column) -> Column:

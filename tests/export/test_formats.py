@@ -89,6 +89,15 @@ def test_depth_keeps_its_unit_or_is_listed_as_left_out(to, dtype, per_metre, tmp
         assert metres.min() - 0.01 < np.ravel(mean["mean"])[0] / per_metre < metres.max() + 0.01
 
 
+def test_a_key_that_would_turn_a_matrix_into_a_depth_camera_is_refused(tmp_path):
+    def with_grid(episode, values):
+        values["grid"] = np.ones((2, 16, 16), np.float32)
+
+    source = write_lerobot(tmp_path / "a", [2], cameras=(), columns=with_grid)
+    with pytest.raises(robomill.SettingsError, match="grid is no camera"):
+        robomill.export(source, tmp_path / "out", "zarr", keys={"grid": "depth_grid"})
+
+
 @pytest.mark.parametrize("to", DECODED)
 def test_numbers_are_rounded_only_where_trainers_need_it_and_that_is_said(to, tmp_path):
     def finer(episode, values):
