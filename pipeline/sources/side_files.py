@@ -22,6 +22,15 @@ def refuse_large(path: Path, size: int | None = None) -> None:
         raise Unreadable("limit-exceeded", problem, "Split the recording.", path.name)
 
 
+def read_text(path: Path) -> str:
+    refuse_large(path)
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        problem = f"{path.name} is not UTF-8 text, as byte {error.start} shows."
+        raise Unreadable("unreadable", problem, "Save it as UTF-8.", path.name) from None
+
+
 def read_json(path: Path) -> Any:
     refuse_large(path)
     try:

@@ -56,9 +56,33 @@ def test_every_way_of_saving_gives_the_same_rows(tmp_path, content):
         (SEMICOLONS.replace("2.5", "2,5"), "both like 0.0 and like 2,5"),
         ('q0,cmd\n"1,234",0\n"2,500",1\n', "thousands separator"),
         ("q0;cmd\n1.234;0\n2.500;1\n", "thousands separator"),
+        ("q0\tcmd\n1,234\t0\n2,500\t1\n", "thousands separator"),
+        (CLEAN.replace(",a", ',"a'), "Line 2 of a.csv opens a quote"),
+        (CLEAN.replace(",a", ',"').replace(",b", ',"'), "Line 2 of a.csv opens a quote"),
+        ("q0,cmd\n0,1\n\u22121,1\n\u22122,1\n", "q0 .* holds text such as '\u22121'"),
+        ("time,q0,cmd\n09:00:01,1,1\n09:00:02,1,1\n", "nor dates .*'09:00:01'"),
         ("q0,cmd\n", "no frames"),
     ],
 )
 def test_what_is_unclear_is_refused_with_its_cause(tmp_path, content, said):
     with pytest.raises(Unreadable, match=said):
         read(tmp_path, content)
+
+
+def test_a_quoted_cell_may_have_several_lines(tmp_path):
+    rows = read(tmp_path, CLEAN.replace(",a", ',"slipped,\nthen, 2, fine"'))
+    assert (rows["note"], rows["action"]) == (["slipped,\nthen, 2, fine", "b"], [0.125, 0.25])
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ('{"action": "n/a"}', "action cannot be read, because row 2 holds 'n/a'"),
+        ("{'action': 1}", "Line 2 of a.jsonl .* double quotes, at character 2"),
+        ('[{"action": 1}]', "Line 2 of a.jsonl .* one row, in braces"),
+    ],
+)
+def test_a_wrong_json_line_is_named_with_its_cause(tmp_path, line, said):
+    (tmp_path / "a.jsonl").write_text(f'{{"action": 0}}\n{line}\n')
+    with pytest.raises(Unreadable, match=said):
+        read_all(tmp_path / "a.jsonl")

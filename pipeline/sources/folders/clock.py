@@ -84,8 +84,11 @@ def _stored_times(table: Table, key: str) -> NDArray[Any]:
         return times
     try:
         moments = [datetime.fromisoformat(str(text)) for text in column]
-    except ValueError:
-        problem = f"The times in {key} are neither numbers nor dates like 2026-01-31T09:00:00.1."
+    except ValueError as error:
+        problem = (
+            f"The times in {key} are neither numbers nor dates like 2026-01-31T09:00:00.1 "
+            f"({error!s:.80})."
+        )
         remedy = f"Name another column with `time_key`, or set {as_yaml('drop', key)}."
         raise Unreadable("setting-needed", problem, remedy, table.file) from None
     return np.array([at.replace(tzinfo=at.tzinfo or UTC).timestamp() for at in moments])

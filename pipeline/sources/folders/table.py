@@ -1,5 +1,6 @@
 """The rows of one episode, whatever kind of file they came from."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from pipeline.findings import Unreadable
 from pipeline.sources.parts import MAX_NESTING, Parts, as_yaml, too_deep
 from pipeline.video.decode import Picture
+
+NUMBER = re.compile(r"[+-]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[+-]?[0-9]+)?|nan|inf(inity)?)", re.I)
 
 
 class Numbers(NamedTuple):
@@ -63,7 +66,7 @@ class Table:
                     raise self.refusal(key, column)
                 parts.lose(key, column.why)
             elif key in essential:
-                raise self.refusal(key, Fault("because it holds no numbers"))
+                raise self.refusal(key, no_numbers(column))
             elif parts.is_wanted(key):
                 parts.add_texts(key, column)
         for key, read in self.constants.items():
@@ -71,6 +74,13 @@ class Table:
                 problem = f"{key} does not have one value for each of the {self.rows} rows."
                 raise Unreadable("length-mismatch", problem, "Exclude the episode.", self.file)
             parts.add_value(key, read)
+
+
+def no_numbers(texts: Sequence[str]) -> Fault:
+    """Show a cell that is at fault, since the others may look right."""
+    shown = min(filter(None, texts), key=lambda text: bool(NUMBER.fullmatch(text)), default="")
+    held = f"text such as {shown[:40]!r}" if shown else "no numbers"
+    return Fault(f"because it holds {held}")
 
 
 def joined(tables: Sequence[Table]) -> Table:
@@ -132,6 +142,7 @@ def numbers_of(values: Sequence[Any]) -> Numbers | Fault:
     except ValueError:
         return Fault("because its length differs from row to row")
     if array.dtype.kind not in "biuf":
-        return Fault("because not all its values are numbers")
+        row = int(np.argmax([np.array(value).dtype.kind not in "biuf" for value in values]))
+        return Fault(f"because row {row + 1} holds {values[row]!r:.40}, which is no number")
     # Text does not tell 1 from 1.0, and a column's type must not change from episode to episode.
     return Numbers.of(array if array.dtype == bool else array.astype(np.float64))

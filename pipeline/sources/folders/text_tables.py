@@ -15,6 +15,7 @@ import numpy as np
 
 from pipeline.findings import Unreadable, listed
 from pipeline.sources.folders.table import (
+    NUMBER,
     Column,
     Fault,
     Numbers,
@@ -23,9 +24,8 @@ from pipeline.sources.folders.table import (
     table_of_records,
 )
 from pipeline.sources.parts import too_deep
-from pipeline.sources.side_files import refuse_large
+from pipeline.sources.side_files import read_text
 
-_NUMBER = re.compile(r"[+-]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[+-]?[0-9]+)?|nan|inf(inity)?)", re.I)
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _TRUTHS = {"true": True, "false": False}
 _LINES_SAMPLED = 50
@@ -35,26 +35,18 @@ def _refusal(path: Path, problem: str, remedy: str) -> Unreadable:
     return Unreadable("unreadable", problem, remedy, path.name)
 
 
-def _text_of(path: Path) -> str:
-    refuse_large(path)
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        problem = f"{path.name} is not UTF-8 text, as byte {error.start} shows."
-        raise _refusal(path, problem, "Save it as UTF-8.") from None
-
-
 def read_json_lines(path: Path) -> Table:
     def records() -> Iterator[Mapping[str, Any]]:
-        for number, line in enumerate(io.StringIO(_text_of(path)), 1):
+        for number, line in enumerate(io.StringIO(read_text(path)), 1):
+            cause = "each line must be one row, in braces"
             try:
                 record = json.loads(line) if line.strip() else {}
             except RecursionError:
                 raise too_deep(f"Line {number} of {path.name}") from None
-            except ValueError:
-                record = None
+            except json.JSONDecodeError as error:
+                record, cause = None, f"{error.msg}, at character {error.pos + 1}"
             if not isinstance(record, dict):
-                problem = f"Line {number} of {path.name} is no whole JSON object."
+                problem = f"Line {number} of {path.name} is no whole JSON object: {cause}."
                 raise _refusal(path, problem, "Correct it, or exclude the episode.")
             if line.strip():
                 yield record
@@ -63,15 +55,19 @@ def read_json_lines(path: Path) -> Table:
 
 
 def read_csv(path: Path) -> Table:
-    text = _text_of(path)
+    text = read_text(path)
     sample = list(itertools.islice(filter(str.strip, io.StringIO(text)), _LINES_SAMPLED))
-    rows: dict[int, list[str]] = {}  # By line.
+    rows: dict[int, list[str]] = {}  # By the line that they start in.
     try:
         delimiter = max(",;\t|", key=lambda candidate: _fit(sample, candidate))
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        line = 1
         for row in reader:
+            if reader.line_num > line:
+                _refuse_open_quote(path, line, row, delimiter)
             if any(stripped := [cell.strip() for cell in row]):
-                rows[reader.line_num] = stripped
+                rows[line] = stripped
+            line = reader.line_num + 1
     except csv.Error as error:
         raise _refusal(path, f"{path.name} is no CSV: {error}.", "Save it again.") from None
     if not rows:
@@ -95,7 +91,7 @@ def read_csv(path: Path) -> Table:
 def _fit(lines: Sequence[str], delimiter: str) -> tuple[int, int]:
     """The right delimiter leaves the most numbers, even where their decimal sign is a comma."""
     cells = [cell.strip() for row in csv.reader(lines, delimiter=delimiter) for cell in row]
-    numbers = sum(_NUMBER.fullmatch(cell) is not None for cell in cells)
+    numbers = sum(NUMBER.fullmatch(cell) is not None for cell in cells)
     return numbers, sum(delimiter in line for line in lines)
 
 
@@ -107,7 +103,7 @@ def _take_header(path: Path, rows: dict[int, list[str]]) -> tuple[list[str], int
     titles = [rows.pop(line) for line in filled if line < first]
     header = rows.pop(first)
     header[0] = header[0].removeprefix("#").strip()  # As NumPy's savetxt writes it.
-    if sum(_NUMBER.fullmatch(name) is not None for name in header) > filled[first] / 2:
+    if sum(NUMBER.fullmatch(name) is not None for name in header) > filled[first] / 2:
         problem = f"Line {first} of {path.name} holds numbers, where column names are expected."
         raise _refusal(path, problem, "Put a line with the columns' names above the rows.")
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
@@ -116,10 +112,19 @@ def _take_header(path: Path, rows: dict[int, list[str]]) -> tuple[list[str], int
     return header, len(titles)
 
 
+def _refuse_open_quote(path: Path, line: int, row: list[str], delimiter: str) -> None:
+    """A stray quote makes one cell of all the rows up to the next quote."""
+    below = (text for cell in row for text in cell.split("\n")[1:])
+    for cells in (text.split(delimiter) for text in below):
+        if len(cells) >= len(row) and any(NUMBER.fullmatch(cell.strip()) for cell in cells):
+            problem = f"Line {line} of {path.name} opens a quote that takes in the rows below it."
+            raise _refusal(path, problem, "Close the quote in that line, or remove it.")
+
+
 def _refuse_unclear_numbers(path: Path, cells: Mapping[str, list[str]], delimiter: str) -> None:
-    numbers = [cell for own in cells.values() for cell in own if _NUMBER.fullmatch(cell)]
+    numbers = [cell for own in cells.values() for cell in own if NUMBER.fullmatch(cell)]
     points, commas = ([cell for cell in numbers if sign in cell] for sign in ".,")
-    foreign = commas if delimiter == "," else points if delimiter == ";" else []
+    foreign = points if delimiter == ";" else commas
     if points and commas:
         problem = f"{path.name} has numbers both like {points[0]} and like {commas[0]}."
     elif foreign and all(map(_THOUSANDS.fullmatch, foreign)):
@@ -134,9 +139,9 @@ def _column(cells: list[str], lines: Sequence[int]) -> Column:
         return Numbers.of(np.array([_TRUTHS[cell.lower()] for cell in cells]))
     if cells and all(cell.startswith("[") and cell.endswith("]") for cell in cells):
         lists = [cell[1:-1].replace(",", " ").split() for cell in cells]
-        if all(_NUMBER.fullmatch(item) for items in lists for item in items):
+        if all(NUMBER.fullmatch(item) for items in lists for item in items):
             return numbers_of([list(map(float, items)) for items in lists])
-    wrong = [at for at, cell in enumerate(cells) if not _NUMBER.fullmatch(cell)]
+    wrong = [at for at, cell in enumerate(cells) if not NUMBER.fullmatch(cell)]
     if not wrong:
         return Numbers.of(np.array([float(cell.replace(",", ".")) for cell in cells]))
     if len(cells) - len(wrong) < max(1, sum(bool(cells[at]) for at in wrong)):
