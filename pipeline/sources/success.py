@@ -23,9 +23,9 @@ def outcome_named(word: str) -> bool | None:
     return True if _SUCCESS.fullmatch(word) else False if _FAILURE.fullmatch(word) else None
 
 
-def _truth(value: Any) -> bool | None:
+def truth_of(value: Any) -> bool | None:
     if isinstance(value, list) and len(value) == 1:
-        return _truth(value[0])
+        return truth_of(value[0])
     if isinstance(value, str):
         return _TRUTHS.get(value.strip().lower(), outcome_named(value))
     return bool(value) if isinstance(value, int | float) and value in (0, 1) else None
@@ -38,9 +38,9 @@ def _claim(key: str, value: Any) -> bool | None:
     if isinstance(value, Mapping):
         return stated_success({f"{key}/{inner}": item for inner, item in value.items()})
     if _SUCCESS.fullmatch(name):
-        return _truth(value)
+        return truth_of(value)
     if _FAILURE.fullmatch(name):
-        return False if _truth(value) else None  # Not to have failed is not yet a success.
+        return False if truth_of(value) else None  # Not to have failed is not yet a success.
     return outcome_named(value) if _OUTCOME.fullmatch(name) and isinstance(value, str) else None
 
 

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from pipeline.findings import Unreadable
 from tests.kit import marks
 from tests.kit.formats import image_file, write_aloha
 from tests.kit.oracle import assert_sound, read_json, rows_of, tasks_of
@@ -179,3 +180,51 @@ def test_cameras_that_start_at_different_numbers_are_doubted(tmp_path, cli):
     write_pictures(tmp_path / "side", 1, 7)
     (tmp_path / "side/0.png").unlink()
     assert "side, top" in findings_of(cli, tmp_path, "metadata-differs", **KEYS)[0]["problem"]
+
+
+def episode_of(folder, files, **settings):
+    for name, content in ({"log.csv": "action\n0.5\n"} | files).items():
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_all(folder, **settings)[0]
+
+
+def test_usual_names_may_have_capitals(tmp_path):
+    rows = episode_of(tmp_path, {"log.csv": "State_0,State_1,ACTION,Task\n1,2,0.5,pour\n"}).rows
+    wanted = {"observation.state": [[1, 2]], "action": [0.5], "task": ["pour"]}
+    assert rows.select(list(wanted)).to_pydict() == wanted
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"Task.TXT": "\ufeffpour\r\n", "meta.json": '{"fps": 12.5}'},
+        {"meta.JSON": '{"Task": " pour ", "FPS": 12.5}'},
+        {"meta.json": '{"Prompt": "pour", "fps": "12.5"}'},
+        {"a.jsonl": '{"action": 0.5, "task": "pour "}', "meta.json": '{"fps": "12,5"}'},
+    ],
+)
+def test_a_description_means_the_same_however_it_is_typed(tmp_path, files):
+    episode = episode_of(tmp_path, files, table="a.jsonl" if "a.jsonl" in files else None)
+    assert (episode.rows["task"].to_pylist(), episode.fps) == (["pour"], 12.5)
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        ({"task.txt": "pour".encode("utf-16")}, "task.txt is not UTF-8"),
+        ({"meta.json": '{"fps": "30 Hz"}'}, "fps as '30 Hz'"),
+        ({"meta.json": '{"fps": true}'}, "fps as True"),
+    ],
+)
+def test_an_unclear_description_is_refused_with_its_cause(tmp_path, files, said):
+    with pytest.raises(Unreadable, match=said):
+        episode_of(tmp_path, files)
+
+
+@pytest.mark.parametrize("in_table", [True, False])
+@pytest.mark.parametrize(("word", "success"), [("Yes", True), ("no", False), ("FALSCH", None)])
+def test_success_in_words_is_read_or_warned_of(tmp_path, in_table, word, success):
+    table, values = f"action,Success\n0.5,{word}\n", json.dumps({"Success": word})
+    episode = episode_of(tmp_path, {"log.csv": table} if in_table else {"meta.json": values})
+    warned = [finding.code for finding in episode.findings if word in finding.problem]
+    assert (episode.success, warned) == (success, ["data-unread"] * (success is None))

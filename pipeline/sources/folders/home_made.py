@@ -1,11 +1,16 @@
 """Any recorder that writes one table per episode, and beside it a video or pictures per camera."""
 
 import fnmatch
+import itertools
+import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from pipeline.findings import Undecided, Unreadable, listed
+import numpy as np
+
+from pipeline.findings import Finding, Undecided, Unreadable, listed
 from pipeline.settings import Source
 from pipeline.sources.episode import FRAME_INDEX, TIMESTAMP, Episode, Recording
 from pipeline.sources.files import natural_order
@@ -14,11 +19,12 @@ from pipeline.sources.folders.binary_tables import read_npz, read_parquet
 from pipeline.sources.folders.cameras import add_cameras, short_name
 from pipeline.sources.folders.clock import rate_of, take_clock
 from pipeline.sources.folders.contents import lose_files, visible_files
-from pipeline.sources.folders.table import Table, joined
+from pipeline.sources.folders.table import NUMBER, Fault, Numbers, Table, joined
 from pipeline.sources.folders.text_tables import read_csv, read_json_lines
 from pipeline.sources.parts import Parts, as_yaml
 from pipeline.sources.plain import MAX_EPISODE_CHARACTERS
-from pipeline.sources.side_files import read_json
+from pipeline.sources.side_files import read_json, read_text
+from pipeline.sources.success import is_success_flag, truth_of
 
 _READERS: dict[str, Callable[[Path], Table]] = {
     ".csv": read_csv,
@@ -63,14 +69,15 @@ class HomeMadeEpisode(Recording):
             if parts.is_wanted(key):
                 table.columns[f"source.{key}"] = table.columns[key]
             del table.columns[key]
+        self._read_words(table)
         state_keys, action_keys = _usual("state", table), _usual("action", table)
         table.add_to(parts, [*(source.state or state_keys), *(source.action or action_keys)])
         others = {name: path for name, path in files.items() if name not in names}
         filmed, video_fps = add_cameras(parts, others, seconds)
         described = [name for name in others if _add_description(parts, name, others[name])]
         lose_files(parts, {n: p for n, p in others.items() if n not in (*filmed, *described)})
-        stated = parts.metadata.get("fps")
-        fps = float(stated) if isinstance(stated, int | float) and stated > 0 else None
+        parts.findings += _unclear_outcomes(parts.metadata)
+        fps = None if source.fps else _stated_rate(parts.metadata)
         fps = fps or (video_fps if seconds is None else rate_of(seconds))
         return parts.episode(
             self._task(table, parts),
@@ -106,11 +113,52 @@ class HomeMadeEpisode(Recording):
     def _task(self, table: Table, parts: Parts) -> str | None:
         if self.source.task_key or "task" in parts.columns:
             return None
-        for key in _TASKS:
-            if key in parts.columns and isinstance(texts := table.columns[key], list):
+        for key in _named(_TASKS, parts.columns):
+            if isinstance(texts := table.columns.get(key), list):
                 parts.tasks = texts
                 return None
-        return next((t for key in _TASKS if isinstance(t := parts.metadata.get(key), str)), None)
+        stated = (parts.metadata[key] for key in _named(_TASKS, parts.metadata))
+        return next((text.strip() for text in stated if isinstance(text, str)), None)
+
+    def _read_words(self, table: Table) -> None:
+        """Tasks lose the spaces around them, and a success in words becomes a flag."""
+        for key, column in table.columns.items():
+            if not isinstance(column, list) or not any(column):
+                continue
+            if key.lower() in _TASKS:
+                table.columns[key] = [text.strip() for text in column]
+            elif is_success_flag(self.column_name(key)):
+                table.columns[key] = _flags(column)
+
+
+def _named(names: Sequence[str], keys: Collection[str]) -> list[str]:
+    return [key for name in names for key in keys if key.lower() == name]
+
+
+def _flags(words: Sequence[str]) -> Numbers | Fault:
+    flags = list(map(truth_of, words))
+    if None not in flags:
+        return Numbers.of(np.array(flags))
+    row = flags.index(None)
+    return Fault(f"because row {row + 1} holds {words[row][:40]!r}, which is not true or false")
+
+
+def _unclear_outcomes(values: Mapping[str, Any]) -> Iterator[Finding]:
+    for key, value in values.items():
+        if is_success_flag(key) and value and truth_of(value) is None:
+            problem = f"{key} is {value!r:.40}, so the episode is neither a success nor a failure."
+            yield Finding("data-unread", problem, "Write true or false.", feature=key)
+
+
+def _stated_rate(values: Mapping[str, Any]) -> float | None:
+    for rate in (values[key] for key in _named(["fps"], values)):
+        if isinstance(rate, str | int | float) and (text := str(rate).strip()):
+            if not NUMBER.fullmatch(text):
+                problem = f"The episode's JSON file gives fps as {rate!r:.40}, which is no number."
+                raise Unreadable("unreadable", problem, "Correct it, or state the rate with `fps`.")
+            if 0 < (fps := float(text.replace(",", "."))) < math.inf:
+                return fps
+    return None
 
 
 def _expanded(patterns: Sequence[str] | None, table: Table) -> tuple[str, ...] | None:
@@ -128,22 +176,23 @@ def _expanded(patterns: Sequence[str] | None, table: Table) -> tuple[str, ...] |
 
 
 def _usual(setting: str, table: Table) -> Sequence[str]:
-    for name in _USUAL[setting]:
+    for flags, name in itertools.product((re.NOFLAG, re.IGNORECASE), _USUAL[setting]):
         pattern = rf"{re.escape(name)}([_.]?\d+)?"
-        if found := [key for key in table.columns if re.fullmatch(pattern, key)]:
+        if found := [key for key in table.columns if re.fullmatch(pattern, key, flags)]:
             return sorted(found, key=natural_order)
     return []
 
 
 def _add_description(parts: Parts, name: str, path: Path) -> bool:
     """Take a small JSON object as the episode's values, and a file like task.txt as one."""
-    is_text = path.suffix == ".txt" and path.stem in _TASKS
-    if "/" in name or not (is_text or path.suffix == ".json"):
+    stem, ending = path.stem.lower(), path.suffix.lower()
+    is_text = ending == ".txt" and stem in _TASKS
+    if "/" in name or not (is_text or ending == ".json"):
         return False
     if path.stat().st_size > MAX_EPISODE_CHARACTERS or not parts.is_wanted(name):
         return False
     if is_text:
-        parts.add_attribute(name, path.read_text("utf-8-sig").strip(), path.stem)
+        parts.add_attribute(name, read_text(path).strip(), stem)
     elif isinstance(values := read_json(path), dict):
         for key, value in values.items():
             parts.add_attribute(f"{name}/{key}", value, key)
