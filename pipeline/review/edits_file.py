@@ -77,7 +77,10 @@ class _WrittenMeanwhile(Exception):
 
 
 def _write(target: Path, now: Saved, changes: Changes) -> Saved:
-    merged = now.edits | {id_: {**now.edits.get(id_, {}), **changes[id_]} for id_ in changes}
+    merged = dict(now.edits)
+    for id_, fields in changes.items():
+        entry = {**merged.get(id_, {}), **fields}
+        merged[id_] = {name: value for name, value in entry.items() if value is not None}
     wanted = as_plain(parse_edits(merged, "The edit is wrong"))
     old = target.read_bytes() if target.exists() else b""
     with replacing(target) as partial:

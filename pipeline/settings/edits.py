@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, TypeAdapter, ValidationError
 
 from pipeline.errors import SettingsError
-from pipeline.settings.load import explain, read_yaml
+from pipeline.settings.load import explain, naming_no_break_spaces, read_yaml
 from pipeline.settings.section import Section
 
 MAX_EDITS_MB = 10
@@ -55,7 +55,12 @@ class Edit(Section):
 
 def load_edits(path: Path) -> dict[str, Edit]:
     """A file that is missing or empty holds no edits. Ids are returned in lower case."""
-    return parse_edits(read_yaml(path, MAX_EDITS_MB) if path.exists() else None, str(path))
+    if not path.exists():
+        if path.is_symlink():
+            raise SettingsError(f"{path} is a link to {path.readlink()}, which does not exist.")
+        return {}
+    with naming_no_break_spaces(path):
+        return parse_edits(read_yaml(path, MAX_EDITS_MB), str(path))
 
 
 def parse_edits(given: object, label: str) -> dict[str, Edit]:
@@ -70,6 +75,8 @@ def parse_edits(given: object, label: str) -> dict[str, Edit]:
             raise SettingsError(f"{label}: `{id_}` must be indented under an episode's id.")
         if not isinstance(entry, dict | None):
             raise SettingsError(f"{label}: {id_} needs keys, as in `{id_}: {{drop: true}}`.")
+        if entry and entry.get("drop", False) is None:  # As in {drop}, which would drop nothing.
+            raise SettingsError(f"{label}: {id_}: write `drop: true` or `drop: false`.")
         entries[id_] = entry or {}
     try:
         return TypeAdapter(dict[str, Edit]).validate_python(entries)

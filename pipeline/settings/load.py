@@ -1,8 +1,9 @@
 """Find and read the settings file, and say plainly what is wrong with it."""
 
+import contextlib
 import glob
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +59,20 @@ def read_yaml(path: Path, most_mb: int) -> Any:
         raise SettingsError(f"Cannot read {path}: {error}") from None
 
 
+@contextlib.contextmanager
+def naming_no_break_spaces(path: Path) -> Iterator[None]:
+    """Text copied from a web page has them. They look like spaces, but YAML takes them for text."""
+    try:
+        yield
+    except SettingsError as error:
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            for number, line in enumerate(file.read(MAX_SETTINGS_MB * 10**6).splitlines(), 1):
+                if "\xa0".encode() in line:
+                    hint = f"Line {number} has a no-break space; YAML needs plain spaces."
+                    raise SettingsError(f"{error}\n{hint}") from None
+        raise
+
+
 def load_settings(path: Path) -> Settings:
     """Read a settings file. Its relative paths start at the file."""
     if not path.exists():
@@ -65,10 +80,11 @@ def load_settings(path: Path) -> Settings:
             f"There is no settings file at {path}. Write one with `robomill init PATH...`, "
             "or name one with -c."
         )
-    given = read_yaml(path, MAX_SETTINGS_MB)
-    if not isinstance(given, dict):
-        raise SettingsError(f"{path} must hold `key: value` settings, with at least `sources`.")
-    return parse_settings(given, path.absolute().parent, label=str(path))
+    with naming_no_break_spaces(path):
+        given = read_yaml(path, MAX_SETTINGS_MB)
+        if not isinstance(given, dict):
+            raise SettingsError(f"{path} must hold `key: value` settings, with at least `sources`.")
+        return parse_settings(given, path.absolute().parent, label=str(path))
 
 
 def parse_value(key: str, text: str) -> Any:

@@ -7,6 +7,7 @@ import robomill
 from pipeline.errors import SettingsError
 from pipeline.findings import KINDS
 from pipeline.settings import load_settings, schema
+from pipeline.settings.edits import load_edits
 from tests.kit.lerobot import write_lerobot
 from tests.kit.running import command
 
@@ -36,6 +37,8 @@ def load(tmp_path, text, encoding="utf-8"):
         ("sources: {a: {path: a, embodiment: ../x}}", "names an asset and a folder"),
         ("sources:\n  a: {path: a}\n  a: {path: b}", "'a' appears twice"),
         ("sources:\n\ta: b", "line 2"),
+        ("sources:\n\xa0\xa0a: b", "Line 2 has a no-break space"),
+        ("output:\xa0x\n" + BASE, "Line 1 has a no-break space"),
         (
             BASE + "valid_datasets: {default: {fraction: 0.1}, g: {default: {split: v}}}",
             "mixes two shapes",
@@ -72,6 +75,26 @@ def test_values_mean_what_was_typed(tmp_path, encoding):
     assert (source.path, settings.output) == (str(tmp_path / "2026-01-05"), tmp_path / "build")
     assert (source.task, source.drop, source.exclude_episodes) == ("no café", ("on",), (10,))
     assert (source.retime, source.timestamp_tolerance) == (True, 0.001)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("ab: {drop}", "ab: write `drop: true`"),
+        ("ab:\n  drop:\n  note: fell", "ab: write `drop: true`"),
+        ("ab:\n\xa0\xa0drop: true", "Line 2 has a no-break space"),
+    ],
+)
+def test_an_edit_that_only_looks_right_is_named(tmp_path, text, message):
+    (tmp_path / "edits.yaml").write_bytes(text.encode())
+    with pytest.raises(SettingsError, match=message):
+        load_edits(tmp_path / "edits.yaml")
+
+
+def test_a_link_to_edits_that_are_gone_is_not_taken_for_no_edits(tmp_path):
+    (tmp_path / "edits.yaml").symlink_to("share/edits.yaml")
+    with pytest.raises(SettingsError, match="link to share/edits"):
+        load_edits(tmp_path / "edits.yaml")
 
 
 def test_another_encoding_is_named(tmp_path):
