@@ -43,7 +43,7 @@ def _number_or_name(value: Any) -> int | str:
     text = str(value).strip()
     if isinstance(value, bool | list | dict) or not text or re.fullmatch(r"-\d+", text):
         raise ValueError(f"'{value}' is no episode number, range, id or file name")
-    return int(float(text)) if re.fullmatch(r"\d{1,15}(\.0)?", text) else text
+    return int(float(text)) if re.fullmatch(r"\+?\d{1,15}(\.0+)?", text) else text
 
 
 def _as_pairs(value: Any) -> Any:

@@ -27,6 +27,9 @@ def unused_settings(recording: Recording) -> Iterator[Finding]:
         if setting not in recording.own_settings and not is_met:
             problem = f"`{setting}` has no effect on {recording.format}: it is for {formats}."
             yield Finding("setting-unused", problem, "Remove it, unless other recordings need it.")
+    for key in sorted(set(source.keep) & set(source.drop)):
+        problem = f"Both `keep` and `drop` name {key}, which is dropped."
+        yield Finding("setting-unused", problem, "Remove it from one of them.")
     if source.task is not None and source.task_key:
         problem = "`task` replaces the text that `task_key` names."
         yield Finding("setting-unused", problem, "Remove one of the two.")

@@ -79,7 +79,7 @@ class Parts:
             return
         self._pass_over(key, why, group)
         if setting := self.asked.setting_naming(key):
-            self._refuse(setting, key, why)
+            self._cannot_follow(setting, key, why, is_idle=setting == "rename")
 
     def lose(self, key: str, why: str, remedy: str = "", as_camera: bool = False) -> None:
         """Pass over something that looks like data."""
@@ -97,12 +97,14 @@ class Parts:
             self.notes.append(note)
         self.unread += [group, key] if group else [key]
 
-    def _refuse(self, setting: str, key: str, why: str) -> None:
+    def _cannot_follow(self, setting: str, key: str, why: str, is_idle: bool) -> None:
+        """It is an error only where the output would lack data that the settings ask for."""
         problem = f"`{setting}` cannot be followed: nothing is read of {key}, {why}."
         remedy = f"Take it out of `{setting}`."
         if setting == "keep" and set(self.asked.groups(key)) & set(self.recording.source.keep):
             remedy = f"Set {as_yaml('drop', key)} to keep the rest of its group."
-        self.findings.append(Finding("setting-wrong", problem, remedy, feature=key))
+        code = "setting-unused" if is_idle else "setting-wrong"
+        self.findings.append(Finding(code, problem, remedy, feature=key))
 
     def is_wanted(self, key: str, as_camera: bool = False) -> bool:
         """Ask before reading, so that the settings can get round a damaged array."""
@@ -118,8 +120,8 @@ class Parts:
             return True
         self._pass_over(key, why)
         self.unread.append(asked.spellings(key)[2 if as_camera else 1])
-        if not set(source.keep).isdisjoint(asked.spellings(key)):
-            self._refuse("keep", key, why)
+        if (set(source.keep) - set(source.drop)).intersection(asked.spellings(key)):
+            self._cannot_follow("keep", key, why, is_idle=True)
         return False
 
     def add_camera(

@@ -36,19 +36,16 @@ RESERVED = (*_BOOKKEEPING, "index", "episode_index", "task_index")
 
 
 def is_dropped(source: Source, *spellings: str) -> bool:
-    """`keep` makes exceptions from the patterns of `drop`."""
+    """`keep` makes exceptions from the patterns of `drop`, but not from its names."""
+    if any(name in source.drop for name in spellings):
+        return True
     return not any(name in source.keep for name in spellings) and any(
-        name == pattern or fnmatch.fnmatchcase(name, pattern)
-        for pattern in source.drop
-        for name in spellings
+        fnmatch.fnmatchcase(name, pattern) for pattern in source.drop for name in spellings
     )
 
 
 def select(recording: Recording, episode: Episode) -> Episode:
     source = recording.source
-    for key in sorted(set(source.keep) & set(source.drop)):
-        problem = f"Both `keep` and `drop` name {key}."
-        raise Unreadable("setting-wrong", problem, "Remove it from one of them.")
     notes = list(episode.notes)
     columns = dict(zip(episode.rows.column_names, episode.rows.columns, strict=True))
     out: dict[str, pa.Array] = {key: columns.pop(key) for key in _BOOKKEEPING if key in columns}

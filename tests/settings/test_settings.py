@@ -68,12 +68,12 @@ def test_a_wrong_setting_gets_its_key_and_cause(tmp_path, text, message):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_values_mean_what_was_typed(tmp_path, encoding):
     text = "sources:\r\n  2026:\r\n    path: 2026-01-05\r\n    task: no café\r\n"
-    text += "    drop: on\r\n    exclude_episodes: [010]\r\n"
+    text += "    drop: on\r\n    exclude_episodes: [010, +2.00]\r\n"
     text += "    retime: yes\r\n    timestamp_tolerance: 1e-3\r\nmerge:\r\n"
     settings = load(tmp_path, text, encoding)
     source = settings.sources["2026"]
     assert (source.path, settings.output) == (str(tmp_path / "2026-01-05"), tmp_path / "build")
-    assert (source.task, source.drop, source.exclude_episodes) == ("no café", ("on",), (10,))
+    assert (source.task, source.drop, source.exclude_episodes) == ("no café", ("on",), (10, 2))
     assert (source.retime, source.timestamp_tolerance) == (True, 0.001)
 
 

@@ -284,8 +284,15 @@ def test_no_setting_is_accepted_and_ignored(tmp_path, cli, settings):
     path = formats.write_aloha(tmp_path / "a.hdf5", 1)
     with h5py.File(path, "r+") as file:
         file["compress_len"], file["force"] = np.ones((1, 9)), np.ones((40, 6))
-    is_idle = bool(settings.keys() & {"splits", "last_step", "clock", "max_staleness", "task"})
+    idle = {"splits", "last_step", "clock", "task", "drop", "cameras", "rename"}
+    is_idle = bool(settings.keys() & idle)
     assert findings_of(cli, path, "setting-unused" if is_idle else "setting-wrong", **settings)
+
+
+def test_what_both_keep_and_drop_name_is_dropped(tmp_path):
+    path, key = formats.write_aloha(tmp_path / "a.hdf5", 1), "observations/qvel"
+    kept, dropped = (read_all(path, keep=key, drop=drop)[0].rows for drop in ("*vel", key))
+    assert set(kept.column_names) - set(dropped.column_names) == {"observation.qvel"}
 
 
 def test_freely_named_demos_are_numbered_by_place(tmp_path):
