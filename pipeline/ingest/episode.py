@@ -8,6 +8,7 @@ import numpy as np
 from pipeline.findings import Finding, Unreadable, errors_in, listed
 from pipeline.ingest.conform import conform, take, trim
 from pipeline.ingest.identity import episode_id, hash_episode
+from pipeline.ingest.pointers import with_pointers_following
 from pipeline.ingest.recipe import Recipe
 from pipeline.ingest.steps import transformed
 from pipeline.ingest.user_steps import run_check
@@ -77,7 +78,7 @@ def _read(recording: Recording, position: int, recipe: Recipe, result: CheckedEp
         raise Unreadable("empty-episode", "The episode has no frames.", "Exclude it.")
     result.has_timestamps = TIMESTAMP in raw.rows.column_names and not recipe.source.retime
     episode = _with_rate(select(recording, raw), recipe, findings)
-    episode = result.recorded = _with_pointers_following(episode, raw)
+    episode = result.recorded = with_pointers_following(episode, raw)
     result.keys |= set(episode.rows.column_names)
     if ACTION in episode.rows.column_names and is_numeric(episode.rows[ACTION].type):
         result.id = episode_id(episode.rows)
@@ -102,7 +103,7 @@ def _transform(recorded: Episode, recipe: Recipe, result: CheckedEpisode) -> Non
     numbering = {TIMESTAMP, FRAME_INDEX} & set(recorded.rows.column_names)
     episode = replace(recorded, rows=recorded.rows.drop_columns(list(numbering)), findings=())
     if recipe.source.transforms and result.id:
-        episode = _with_pointers_following(transformed(episode, recipe, result.id), recorded)
+        episode = transformed(episode, recipe, result.id)
         if shifts := [step.shift.frames for step in recipe.source.transforms if step.shift]:
             result.first_row, result.watched = sum(max(0, frames) for frames in shifts), None
     if result.edit:
@@ -124,7 +125,7 @@ def _edited(episode: Episode, edit: Edit, first_row: int) -> tuple[Episode, int]
     if edit.task is not None:
         rows, text = episode.rows, repeated_text(edit.task, len(episode.rows))
         rows = rows.set_column(rows.column_names.index(TASK), TASK, text)
-        episode = _with_pointers_following(replace(episode, rows=rows), episode)
+        episode = with_pointers_following(replace(episode, rows=rows), episode)
     return episode if edit.success is None else replace(episode, success=edit.success), first_row
 
 
@@ -191,20 +192,6 @@ def _with_rate(episode: Episode, recipe: Recipe, findings: list[Finding]) -> Epi
     if episode.built_range and not recipe.source.states_its_range:
         notes.append("Actions are checked against the range that robomill built this data with.")
     return replace(episode, fps=given or episode.fps, notes=notes)
-
-
-def _with_pointers_following(episode: Episode, before: Episode) -> Episode:
-    """Where the task was replaced, a column that pointed at the old text must not keep it."""
-    if not episode.task_pointers or TASK not in before.rows.column_names:
-        return episode
-    old, new = distinct_texts(before.rows[TASK]), distinct_texts(episode.rows[TASK])
-    if old == new:
-        return episode
-    pointers = {
-        key: {number: new[0] if text in old else text for number, text in texts.items()}
-        for key, texts in episode.task_pointers.items()
-    }
-    return replace(episode, task_pointers=pointers)
 
 
 def _without_idle_ends(

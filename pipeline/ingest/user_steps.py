@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from pipeline.findings import Finding, user_code_of
 from pipeline.ingest.conform import oriented
+from pipeline.ingest.pointers import with_pointers_following
 from pipeline.ingest.transforms import with_changed
 from pipeline.ingest.user_episode import EpisodeArrays, Problem
 from pipeline.settings import Source
@@ -44,7 +45,7 @@ def run_transform(
             raise TypeError(f"it must return the episode, not {type(result).__name__}")
         if (result.fps, result.cameras) != fixed:
             raise ValueError("a transform cannot change fps or cameras")
-        episode = _taken_back(episode, result)
+        episode = with_pointers_following(_taken_back(episode, result), episode)
     return replace(episode, notes=[*episode.notes, f"Transformed by `python: {function.label}`."])
 
 
