@@ -60,7 +60,7 @@ class ClipMaker:
         folder.mkdir(exist_ok=True)
         partial = folder / f"{PARTIAL}{key}"
         try:
-            pictures = _pictures(name, camera, length)
+            pictures = _pictures(name, camera, length, episode.first_row, episode.stretch)
             encode_pictures(pictures, partial, episode.ready.fps or 0, recipe.video, length)
         except av.FFmpegError as error:
             raise_machine_fault(error)
@@ -90,7 +90,9 @@ class ClipMaker:
         return found
 
 
-def _pictures(name: str, camera: Camera, rows: int) -> Iterator[Picture]:
+def _pictures(
+    name: str, camera: Camera, rows: int, first_row: int, stretch: float
+) -> Iterator[Picture]:
     count = 0
     try:
         for picture in camera.read():
@@ -99,7 +101,7 @@ def _pictures(name: str, camera: Camera, rows: int) -> Iterator[Picture]:
             count += 1
     except Unreadable as error:
         fault = error.finding
-        problem = f"{name}, frame {count}: {fault.problem}"
+        problem = f"{name}, frame {first_row + int(count * stretch)}: {fault.problem}"
         raise Unreadable(fault.code, problem, fault.remedy) from None
     if count != rows:
         problem = f"{name} has {count} pictures for {rows} rows."
@@ -107,16 +109,22 @@ def _pictures(name: str, camera: Camera, rows: int) -> Iterator[Picture]:
 
 
 def digested_pictures(
-    name: str, camera: Camera, rows: int, digest: xxhash.xxh3_128
+    name: str,
+    camera: Camera,
+    rows: int,
+    digest: xxhash.xxh3_128,
+    first_row: int = 0,
+    stretch: float = 1,
 ) -> Iterator[Picture]:
-    for picture in map(np.ascontiguousarray, _pictures(name, camera, rows)):
+    for picture in map(np.ascontiguousarray, _pictures(name, camera, rows, first_row, stretch)):
         digest.update(picture.data)
         yield picture
 
 
-def pictures_digest(name: str, camera: Camera, rows: int) -> str:
-    digest = xxhash.xxh3_128()
-    for _ in digested_pictures(name, camera, rows, digest):
+def pictures_digest(episode: CheckedEpisode, name: str) -> str:
+    assert episode.ready is not None
+    camera, rows, digest = episode.ready.cameras[name], len(episode.ready.rows), xxhash.xxh3_128()
+    for _ in digested_pictures(name, camera, rows, digest, episode.first_row, episode.stretch):
         pass
     return digest.hexdigest()
 

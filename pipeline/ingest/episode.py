@@ -10,7 +10,7 @@ from pipeline.ingest.conform import conform, take, trim
 from pipeline.ingest.identity import episode_id, hash_episode
 from pipeline.ingest.pointers import with_pointers_following
 from pipeline.ingest.recipe import Recipe
-from pipeline.ingest.steps import transformed
+from pipeline.ingest.steps import frames_ahead, rows_left, transformed
 from pipeline.ingest.user_steps import run_check
 from pipeline.measures.signals import Signals, take_signals
 from pipeline.measures.watch import Watched, watch_cameras
@@ -43,12 +43,14 @@ class CheckedEpisode:
     has_timestamps: bool = True
     recorded: Episode | None = None  # With its keys chosen. None if it could not be read.
     id: str | None = None
-    watched: Watched | None = None  # What `deep` saw of the recorded pictures.
+    faulty_cameras: set[str] = field(default_factory=set)  # Those that have an error already.
+    watched: Watched | None = None  # What `deep` saw, if it started at the first recorded frame.
     transformed: Episode | None = None  # Also without its timestamps and frame numbers.
     signals: Signals | None = None
     ready: Episode | None = None  # None if the episode failed a check.
     hash: str = ""
     first_row: int = 0  # Of those recorded, the first that `ready` has.
+    stretch: float = 1  # How many recorded frames one of `ready` stands for.
 
 
 def check_episode(
@@ -60,6 +62,9 @@ def check_episode(
         # Transforms are not given an episode that is known to be damaged.
         if result.recorded and not (recipe.source.transforms and errors_in(result.findings)):
             _transform(result.recorded, recipe, result)
+    with as_findings(result.findings):
+        if recipe.deep and (episode := result.transformed or result.recorded):
+            _watch(episode, result)
         if result.transformed and not errors_in(result.findings):
             _prepare(result.transformed, recipe, result)
     return result
@@ -87,31 +92,34 @@ def _read(recording: Recording, position: int, recipe: Recipe, result: CheckedEp
         problem = f"The edit of {result.id} keeps frames {list(cut)}, of {len(episode.rows)}."
         raise Unreadable("setting-wrong", problem, "Correct `frames` in the edits file.")
     # Rows that are out of step before a cut leave the pictures after it in doubt.
-    numbered = replace(episode, rows=episode.rows.slice(0, cut[1])) if cut else episode
+    stop = cut[1] + frames_ahead(recipe.source.transforms) if cut else None
+    numbered = replace(episode, rows=episode.rows.slice(0, stop)) if cut else episode
     findings += [replace(f, file=raw.file) for f in numbering_faults(numbered, recipe.source)]
-    if recipe.deep:
-        faulty = [raw.cameras.get(finding.feature or "") for finding in errors_in(raw.findings)]
-        cameras = {name: camera for name, camera in episode.cameras.items() if camera not in faulty}
-        shown = replace(episode, cameras=cameras)
-        shown = take(shown, np.arange(*cut)) if cut else shown
-        watched = watch_cameras(shown)
-        findings += picture_faults(shown, watched, cut[0] if cut else 0)
-        result.watched = None if cut else watched
+    faulty = [raw.cameras.get(finding.feature or "") for finding in errors_in(raw.findings)]
+    result.faulty_cameras = {name for name, camera in episode.cameras.items() if camera in faulty}
 
 
 def _transform(recorded: Episode, recipe: Recipe, result: CheckedEpisode) -> None:
     numbering = {TIMESTAMP, FRAME_INDEX} & set(recorded.rows.column_names)
     episode = replace(recorded, rows=recorded.rows.drop_columns(list(numbering)), findings=())
+    first_row = 0
     if recipe.source.transforms and result.id:
-        episode = transformed(episode, recipe, result.id)
-        if shifts := [step.shift.frames for step in recipe.source.transforms if step.shift]:
-            result.first_row, result.watched = sum(max(0, frames) for frames in shifts), None
+        episode = transformed(episode, recipe, result.id, result.edit and result.edit.frames)
+        first_row = rows_left(recipe.source.transforms, len(recorded.rows)).start
     if result.edit:
-        episode, result.first_row = _edited(episode, result.edit, result.first_row)
+        episode, first_row = _edited(episode, result.edit, first_row)
     ranges = recipe.source.with_range(episode.built_range).action_range
-    faults = [*episode.findings, *value_faults(episode.rows, ranges, result.first_row)]
+    faults = [*episode.findings, *value_faults(episode.rows, ranges, first_row)]
     result.findings += [replace(fault, file=recorded.file) for fault in faults]
-    result.transformed = episode
+    result.transformed, result.first_row = episode, first_row
+
+
+def _watch(episode: Episode, result: CheckedEpisode) -> None:
+    """After shifts and cuts, because those decide which pictures are kept."""
+    cameras = {n: camera for n, camera in episode.cameras.items() if n not in result.faulty_cameras}
+    watched = watch_cameras(replace(episode, cameras=cameras))
+    result.findings += picture_faults(episode, watched, result.first_row)
+    result.watched = None if result.first_row else watched
 
 
 def _edited(episode: Episode, edit: Edit, first_row: int) -> tuple[Episode, int]:
@@ -132,13 +140,14 @@ def _edited(episode: Episode, edit: Edit, first_row: int) -> tuple[Episode, int]
 def _prepare(episode: Episode, recipe: Recipe, result: CheckedEpisode) -> None:
     source = recipe.source.with_range(episode.built_range)
     result.findings += _remarks(episode, source)
-    episode, idle = _without_idle_ends(episode, source, result.findings)
-    result.first_row += idle
+    episode, result.first_row = _without_idle_ends(
+        episode, source, result.findings, result.first_row
+    )
     result.signals = take_signals(episode, recipe.deep, result.watched, result.first_row)
     ready = conform(episode, source, recipe.embodiment, recipe.video)
-    stretch = episode.fps / ready.fps if episode.fps and ready.fps else 1
+    result.stretch = episode.fps / ready.fps if episode.fps and ready.fps else 1
     for check in map(recipe.code.__getitem__, recipe.checks):
-        result.findings += run_check(check, ready, result.id, result.first_row, stretch)
+        result.findings += run_check(check, ready, result.id, result.first_row, result.stretch)
     if not errors_in(result.findings):
         result.ready, result.hash = ready, hash_episode(ready, episode.cameras.values())
 
@@ -195,21 +204,21 @@ def _with_rate(episode: Episode, recipe: Recipe, findings: list[Finding]) -> Epi
 
 
 def _without_idle_ends(
-    episode: Episode, source: Source, findings: list[Finding]
+    episode: Episode, source: Source, findings: list[Finding], first_row: int
 ) -> tuple[Episode, int]:
-    """Also return how many rows were cut from the start."""
-    count, first = len(episode.rows), 0
+    """`first_row` is the recorded frame that the episode starts with, before and after."""
+    count = len(episode.rows)
     start, stop = moving_stretch(episode.rows, episode.fps or 30, source.action_range)
     if (start, stop) == (0, count):
-        return episode, first
+        return episode, first_row
+    frames = (first_row, first_row + start) if start else (first_row + stop, first_row + count)
     problem = (
         f"The action holds still for the first {start} and last {count - stop} of {count} frames."
     )
     remedy = "`trim_idle: true` cuts them from rows and video."
     if source.trim_idle:
         episode = trim(episode, start, stop)
-        first = stop - len(episode.rows)
+        first_row += stop - len(episode.rows)
         remedy = f"None needed: `trim_idle` cut the episode to {len(episode.rows)} frames."
-    frames = (0, start) if start else (stop, count)
     findings.append(Finding("idle-ends", problem, remedy, feature="action", frames=frames))
-    return episode, first
+    return episode, first_row

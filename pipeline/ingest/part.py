@@ -152,7 +152,7 @@ class _PartBuilder:
             sample = None
             pictures[name] = camera_mark(camera)
             if not recipe.needs_video and _is_single_pictures(checked, name):
-                pictures[name] = left[name] = pictures_digest(name, camera, len(episode.rows))
+                pictures[name] = left[name] = pictures_digest(checked, name)
             elif recipe.for_writing or isinstance(camera, Packets):
                 clip = self._clips.clip(checked, record.position, name)
                 sample = self._clips.sample(name, clip)

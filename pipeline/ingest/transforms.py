@@ -2,9 +2,10 @@
 
 import itertools
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +27,19 @@ from pipeline.sources.columns import is_numeric, to_column, to_matrix, to_numpy
 from pipeline.sources.episode import ACTION, Episode
 
 
-def apply_transform(episode: Episode, transform: Transform) -> Episode:
+class Numbering(NamedTuple):
+    """Where the values of a step's feature end up, counted in recorded frames."""
+
+    first: int = 0
+    kept: range = range(sys.maxsize)  # Shifts or an edit cut the others off.
+
+
+_AS_RECORDED = Numbering()
+
+
+def apply_transform(
+    episode: Episode, transform: Transform, numbering: Numbering = _AS_RECORDED
+) -> Episode:
     """The rows must hold no timestamps or frame numbers. Raises Unreadable if the step misfits."""
     match getattr(transform, transform.kind):
         case Select() as step:
@@ -36,7 +49,7 @@ def apply_transform(episode: Episode, transform: Transform) -> Episode:
         case Binarize() as step:
             episode = _binarize(episode, step)
         case Rotation() as step:
-            episode = _rotate(episode, step)
+            episode = _rotate(episode, step, numbering)
         case Shift() as step:
             episode = _shift(episode, step)
         case _:
@@ -83,7 +96,7 @@ def _binarize(episode: Episode, step: Binarize) -> Episode:
     return _with_dimensions(episode, step.feature, chosen, np.where(np.isfinite(own), levels, own))
 
 
-def _rotate(episode: Episode, step: Rotation) -> Episode:
+def _rotate(episode: Episode, step: Rotation, numbering: Numbering) -> Episode:
     values, names, chosen = _chosen(episode, step.feature, step.dimensions, "rotation")
     if len(chosen) != width_of(step.from_):
         problem = (
@@ -93,24 +106,28 @@ def _rotate(episode: Episode, step: Rotation) -> Episode:
         raise Unreadable("key-missing", problem, "Choose them with `dimensions`.")
     given = values[:, chosen].astype(float)
     errors = rotations.departures(given, step.from_)
-    bad = np.flatnonzero(~(errors <= rotations.ROUNDING))
+    is_rotation, numbers = np.isfinite(errors), numbering.first + np.arange(len(given))
+    is_kept = (numbers >= numbering.kept.start) & (numbers < numbering.kept.stop)
+    bad = np.flatnonzero(is_kept & ~(errors <= rotations.ROUNDING))
     if len(bad):
-        is_usable = np.isfinite(errors).all()
-        at = bad[0] if is_usable else np.flatnonzero(~np.isfinite(errors))[0]
+        is_usable = is_rotation[bad].all()
+        at = bad[0] if is_usable else bad[~is_rotation[bad]][0]
         problem = (
             f"{step.feature}{chosen} is no {step.from_} in {len(bad)} frames, such as "
-            f"[{listed(f'{value:.3g}' for value in given[at])}] at frame {at}."
+            f"[{listed(f'{value:.3g}' for value in given[at])}] at frame {numbers[at]}."
         )
         remedy = "Check `dimensions` and `from` of the `rotation` transform."
         if not is_usable:
             raise Unreadable("rotation-invalid", problem, f"{remedy} Or exclude the episode.")
         problem += " It is normalised."
-        frames = (int(bad[0]), int(bad[-1]) + 1)
+        frames = (int(numbers[bad[0]]), int(numbers[bad[-1]]) + 1)
         finding = Finding("rotation-inexact", problem, remedy, feature=step.feature, frames=frames)
         episode = replace(episode, findings=[*episode.findings, finding])
     others = [at for at in range(values.shape[1]) if at not in chosen]
     place = min(chosen)
-    turned = rotations.convert(given, step.from_, step.to)
+    turned = np.full((len(given), width_of(step.to)), np.nan)  # A NaN stays only in what is cut.
+    if is_rotation.any():
+        turned[is_rotation] = rotations.convert(given[is_rotation], step.from_, step.to)
     parts = [values[:, :place], turned, values[:, others[place:]]]
     if names:
         kept = [names[at] for at in others]

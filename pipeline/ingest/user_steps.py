@@ -58,7 +58,8 @@ def run_check(
         for problem in _problems(call(_data_of(episode, id_)), function):
             frames = None
             if problem.frames is not None:
-                first, stop = (first_row + int(frame * stretch) for frame in problem.frames)
+                first, stop = (round(frame * stretch, 6) for frame in problem.frames)
+                first, stop = first_row + math.floor(first), first_row + math.ceil(stop)
                 frames = (first, max(stop, first + 1))
             code = user_code_of(function.name, problem.warning)
             feature = None if problem.feature is None else _text(problem.feature)

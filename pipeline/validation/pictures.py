@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pipeline.findings import Finding
 from pipeline.measures.watch import Watched
-from pipeline.sources.columns import to_matrix
+from pipeline.sources.columns import is_numeric, to_matrix
 from pipeline.sources.episode import ACTION, STATE, Episode
 
 _FROZEN_SECONDS = 0.25
@@ -16,7 +16,8 @@ _FROZEN_SECONDS = 0.25
 
 def picture_faults(episode: Episode, watched: Watched, first: int = 0) -> Iterator[Finding]:
     """Frames are counted from `first`."""
-    keys = [key for key in (STATE, ACTION) if key in episode.rows.column_names]
+    numeric = [column.name for column in episode.rows.schema if is_numeric(column.type)]
+    keys = [key for key in (STATE, ACTION) if key in numeric]
     motion = to_matrix(episode.rows[keys[0]]).astype(float) if keys else None
     least = max(6, round(_FROZEN_SECONDS * (episode.fps or 30)))
     for name, footage in watched.items():

@@ -1,10 +1,15 @@
 """Edits, transforms, trims and resampling, used together."""
 
+import json
+
+import h5py
 import numpy as np
 import pandas as pd
+import pytest
 
 import robomill
-from tests.kit.lerobot import STATE, write_lerobot
+from tests.kit.formats import write_aloha
+from tests.kit.lerobot import FRONT, STATE, write_lerobot
 from tests.kit.oracle import rows_of, tasks_of
 
 POINTER = "annotation.human.step"
@@ -17,6 +22,16 @@ def shift(feature, frames):
 def code(folder, text):
     (folder / "lab.py").write_text(f"from robomill import EpisodeArrays, Problem\n{text}")
     return f"{folder}/lab.py:own"
+
+
+def edits_for(source, **edit):
+    path = source.parent / "edits.yaml"
+    path.write_text(json.dumps({robomill.episodes(source)[0].id: edit}))
+    return path
+
+
+def frames_of(source, kind, **options):
+    return [f.frames for f in robomill.check(source, **options).findings if f.code.startswith(kind)]
 
 
 def pointed_at(merged):
@@ -37,3 +52,62 @@ def test_pointers_follow_a_task_that_is_replaced_and_not_one_that_is_cut_off(tmp
     steps.append({"python": code(tmp_path, "def own(episode): episode.task = 'd'")})
     merged = robomill.merge(source, tmp_path / "told", transforms=steps).path
     assert pointed_at(merged) == tasks_of(merged) == list("dddd")
+
+
+def test_a_gap_counts_if_a_shift_brings_frames_from_behind_it_into_the_cut(tmp_path):
+    def gap(_, values):
+        values["timestamp"][8:] += 1
+
+    source = write_lerobot(tmp_path / "a", [12], cameras=(), columns=gap)
+    for stop, gaps in ((8, [(8, 9)]), (6, [(8, 9)]), (5, [])):
+        options = {"transforms": [shift(STATE, -3)], "edits": edits_for(source, frames=[0, stop])}
+        assert frames_of(source, "timestamp-gap", **options) == gaps
+
+
+def test_deep_looks_at_the_pictures_that_a_shift_and_a_cut_keep(tmp_path):
+    def black_end(_, frames):
+        frames[8:] = 0
+        return frames
+
+    source = write_lerobot(tmp_path / "a", [14], cameras=[FRONT], pictures=black_end)
+    for by, cut, black in ((-4, [2, 8], [(4, 8)]), (4, [6, 12], [])):
+        options = {"transforms": [shift(FRONT, by)], "edits": edits_for(source, frames=cut)}
+        assert frames_of(source, "picture-black", deep=True, **options) == black
+
+
+@pytest.mark.parametrize("shift_is_first", [True, False])
+def test_a_bad_rotation_is_told_by_its_row_and_can_be_cut_off(tmp_path, shift_is_first):
+    def turns(_, values):
+        values["turn"] = np.tile([0.0, 0, 0, 1], (10, 1))
+        values["turn"][1], values["turn"][5] = 0, [0, 0, 0, 2]
+
+    source = write_lerobot(tmp_path / "a", [10], cameras=(), columns=turns)
+    steps = [
+        shift("turn", 2),
+        {"rotation": {"feature": "turn", "from": "quat_xyzw", "to": "rot6d"}},
+    ]
+    steps = steps if shift_is_first else steps[::-1]
+    (fault,) = robomill.check(source, transforms=steps).findings
+    assert (fault.code, "at frame 3." in fault.problem) == ("rotation-invalid", True)
+    edits = edits_for(source, frames=[4, 10])
+    merged = robomill.merge(source, tmp_path / "out", transforms=steps, edits=edits)
+    assert [(f.code, f.frames) for f in merged.report.findings] == [("rotation-inexact", (7, 8))]
+    assert rows_of(merged.path)["turn"].tolist() == [[1, 0, 0, 0, 1, 0]] * 6
+
+
+def test_idle_ends_and_own_checks_name_frames_as_recorded(tmp_path):
+    def waits(_, values):
+        values["action"][:20] = values["action"][19]
+
+    source = write_lerobot(tmp_path / "a", [40], cameras=(), fps=10, columns=waits)
+    check = code(tmp_path, "def own(episode): return Problem('Odd.', frames=(2, 5))")
+    options = {"edits": edits_for(source, frames=[5, 40]), "checks": check, "resample": 20}
+    assert frames_of(source, ("idle-ends", "check:"), **options) == [(6, 8), (5, 19)]
+
+
+def test_a_picture_that_cannot_be_encoded_is_named_as_recorded(tmp_path):
+    source = write_aloha(tmp_path / "a.hdf5", 1, jpeg=True)
+    with h5py.File(source, "r+") as file:
+        file["observations/images/top"][6] = 7
+    with pytest.raises(robomill.CheckFailed, match="top, frame 6: "):
+        robomill.merge(source, tmp_path / "out", fps=50, edits=edits_for(source, frames=[4, 9]))
