@@ -60,7 +60,7 @@ class ClipMaker:
         folder.mkdir(exist_ok=True)
         partial = folder / f"{PARTIAL}{key}"
         try:
-            pictures = _pictures(name, camera, length, episode.first_row, episode.stretch)
+            pictures = _pictures(name, camera, length, episode.first_picture(name), episode.stretch)
             encode_pictures(pictures, partial, episode.ready.fps or 0, recipe.video, length)
         except av.FFmpegError as error:
             raise_machine_fault(error)
@@ -91,7 +91,7 @@ class ClipMaker:
 
 
 def _pictures(
-    name: str, camera: Camera, rows: int, first_row: int, stretch: float
+    name: str, camera: Camera, rows: int, first: int, stretch: float
 ) -> Iterator[Picture]:
     count = 0
     try:
@@ -101,7 +101,7 @@ def _pictures(
             count += 1
     except Unreadable as error:
         fault = error.finding
-        problem = f"{name}, frame {first_row + int(count * stretch)}: {fault.problem}"
+        problem = f"{name}, frame {first + int(count * stretch)}: {fault.problem}"
         raise Unreadable(fault.code, problem, fault.remedy) from None
     if count != rows:
         problem = f"{name} has {count} pictures for {rows} rows."
@@ -113,10 +113,10 @@ def digested_pictures(
     camera: Camera,
     rows: int,
     digest: xxhash.xxh3_128,
-    first_row: int = 0,
+    first: int = 0,
     stretch: float = 1,
 ) -> Iterator[Picture]:
-    for picture in map(np.ascontiguousarray, _pictures(name, camera, rows, first_row, stretch)):
+    for picture in map(np.ascontiguousarray, _pictures(name, camera, rows, first, stretch)):
         digest.update(picture.data)
         yield picture
 
@@ -124,7 +124,9 @@ def digested_pictures(
 def pictures_digest(episode: CheckedEpisode, name: str) -> str:
     assert episode.ready is not None
     camera, rows, digest = episode.ready.cameras[name], len(episode.ready.rows), xxhash.xxh3_128()
-    for _ in digested_pictures(name, camera, rows, digest, episode.first_row, episode.stretch):
+    for _ in digested_pictures(
+        name, camera, rows, digest, episode.first_picture(name), episode.stretch
+    ):
         pass
     return digest.hexdigest()
 

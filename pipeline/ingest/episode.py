@@ -10,7 +10,7 @@ from pipeline.ingest.conform import conform, take, trim
 from pipeline.ingest.identity import episode_id, hash_episode
 from pipeline.ingest.pointers import with_pointers_following
 from pipeline.ingest.recipe import Recipe
-from pipeline.ingest.steps import frames_ahead, rows_left, transformed
+from pipeline.ingest.steps import frames_ahead, moved_by, rows_left, transformed
 from pipeline.ingest.user_steps import run_check
 from pipeline.measures.signals import Signals, take_signals
 from pipeline.measures.watch import Watched, watch_cameras
@@ -51,6 +51,11 @@ class CheckedEpisode:
     hash: str = ""
     first_row: int = 0  # Of those recorded, the first that `ready` has.
     stretch: float = 1  # How many recorded frames one of `ready` stands for.
+    shifts: dict[str, int] = field(default_factory=dict)  # By camera: how much later it was moved.
+
+    def first_picture(self, camera: str) -> int:
+        """As `first_row`, for the camera's recorded pictures."""
+        return self.first_row - self.shifts.get(camera, 0)
 
 
 def check_episode(
@@ -112,13 +117,16 @@ def _transform(recorded: Episode, recipe: Recipe, result: CheckedEpisode) -> Non
     faults = [*episode.findings, *value_faults(episode.rows, ranges, first_row)]
     result.findings += [replace(fault, file=recorded.file) for fault in faults]
     result.transformed, result.first_row = episode, first_row
+    if result.id:
+        result.shifts = {name: moved_by(recipe.source.transforms, name) for name in episode.cameras}
 
 
 def _watch(episode: Episode, result: CheckedEpisode) -> None:
     """After shifts and cuts, because those decide which pictures are kept."""
     cameras = {n: camera for n, camera in episode.cameras.items() if n not in result.faulty_cameras}
     watched = watch_cameras(replace(episode, cameras=cameras))
-    result.findings += picture_faults(episode, watched, result.first_row)
+    for name, footage in watched.items():
+        result.findings += picture_faults(episode, {name: footage}, result.first_picture(name))
     result.watched = None if result.first_row else watched
 
 

@@ -22,7 +22,7 @@ def transformed(
             episode = run_transform(recipe.code[step.python], episode, recipe.source, id_)
         else:
             feature = getattr(step, step.kind).feature
-            first = rows_left(steps[:at], count).start + _moved_by(steps[at:], feature)
+            first = rows_left(steps[:at], count).start + moved_by(steps[at:], feature)
             episode = apply_transform(episode, step, Numbering(first, kept))
     return episode
 
@@ -35,8 +35,8 @@ def rows_left(steps: Sequence[Transform], count: int) -> range:
 
 def frames_ahead(steps: Sequence[Transform]) -> int:
     """How many frames after a row, at most, its values and pictures were recorded."""
-    return max([0, *(-_moved_by(steps, step.shift.feature) for step in steps if step.shift)])
+    return max([0, *(-moved_by(steps, step.shift.feature) for step in steps if step.shift)])
 
 
-def _moved_by(steps: Sequence[Transform], feature: str) -> int:
+def moved_by(steps: Sequence[Transform], feature: str) -> int:
     return sum(step.shift.frames for step in steps if step.shift and step.shift.feature == feature)

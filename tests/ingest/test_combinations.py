@@ -70,7 +70,7 @@ def test_deep_looks_at_the_pictures_that_a_shift_and_a_cut_keep(tmp_path):
         return frames
 
     source = write_lerobot(tmp_path / "a", [14], cameras=[FRONT], pictures=black_end)
-    for by, cut, black in ((-4, [2, 8], [(4, 8)]), (4, [6, 12], [])):
+    for by, cut, black in ((-4, [2, 8], [(8, 12)]), (4, [6, 12], [])):
         options = {"transforms": [shift(FRONT, by)], "edits": edits_for(source, frames=cut)}
         assert frames_of(source, "picture-black", deep=True, **options) == black
 
