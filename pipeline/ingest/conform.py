@@ -1,11 +1,13 @@
 """Changes that the settings ask for: orientation, trimming, rate, size and action scale."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.findings import Unreadable
 from pipeline.settings.schema import Embodiment, Source, Video
 from pipeline.sources.columns import to_column, to_matrix, to_numpy
 from pipeline.sources.episode import ACTION, Camera, Episode, Frames, Packets
@@ -64,7 +66,8 @@ def _as_frames(camera: Camera) -> Frames:
     return camera if isinstance(camera, Frames) else Frames(camera.read, camera.size, camera.depth)
 
 
-def take(episode: Episode, picks: NDArray[np.int64]) -> Episode:
+def take(episode: Episode, picks: NDArray[np.int64], is_cure: bool = False) -> Episode:
+    """With `is_cure`, it does not matter how many pictures a camera has after the last pick."""
     cameras: dict[str, Camera] = {}
     for name, camera in episode.cameras.items():
         if isinstance(camera, Packets) and (np.diff(picks) == 1).all():
@@ -72,16 +75,28 @@ def take(episode: Episode, picks: NDArray[np.int64]) -> Episode:
             clip = replace(camera.clip, first_frame=first, frame_count=len(picks))
             cameras[name] = replace(camera, clip=clip)
         else:
-            cameras[name] = _picked(_as_frames(camera), np.bincount(picks).tolist())
+            cameras[name] = _picked(_as_frames(camera), np.bincount(picks).tolist(), is_cure)
     return replace(episode, rows=episode.rows.take(to_column(picks)), cameras=cameras)
 
 
-def _picked(frames: Frames, repeats: list[int]) -> Frames:
+def _picked(frames: Frames, repeats: list[int], is_cure: bool) -> Frames:
     def read() -> Iterator[Picture]:
-        for count, picture in zip(repeats, frames.read(), strict=False):
+        pictures = frames.read()
+        for count, picture in zip(repeats, pictures, strict=False):
             yield from [picture] * count
+        if not is_cure:
+            _require_one_per_row(pictures)
 
     return replace(frames, read=read)
+
+
+def _require_one_per_row(rest: Iterator[Picture]) -> None:
+    """A reader may notice only at the end that a camera has too many pictures, or too few."""
+    try:
+        deque(rest, maxlen=0)
+    except Unreadable as error:
+        if error.finding.code == "length-mismatch":
+            raise
 
 
 def resampled_rows(count: int, fps: float, new_fps: float) -> NDArray[np.int64]:

@@ -137,7 +137,7 @@ def _edited(episode: Episode, edit: Edit, first_row: int) -> tuple[Episode, int]
         if start == stop:
             problem = f"The edit keeps frames {list(edit.frames)}, which `shift` cuts off."
             raise Unreadable("setting-wrong", problem, "Correct `frames` in the edits file.")
-        episode, first_row = take(episode, np.arange(start, stop)), first_row + start
+        episode, first_row = take(episode, np.arange(start, stop), is_cure=True), first_row + start
     if edit.task is not None:
         rows, text = episode.rows, repeated_text(edit.task, len(episode.rows))
         rows = rows.set_column(rows.column_names.index(TASK), TASK, text)

@@ -10,7 +10,7 @@ import pytest
 import robomill
 from tests.kit.formats import write_aloha
 from tests.kit.lerobot import FRONT, STATE, write_lerobot
-from tests.kit.oracle import rows_of, tasks_of
+from tests.kit.oracle import assert_sound, rows_of, tasks_of
 
 POINTER = "annotation.human.step"
 
@@ -111,3 +111,31 @@ def test_a_picture_that_cannot_be_encoded_is_named_as_recorded(tmp_path):
         file["observations/images/top"][6] = 7
     with pytest.raises(robomill.CheckFailed, match="top, frame 6: "):
         robomill.merge(source, tmp_path / "out", fps=50, edits=edits_for(source, frames=[4, 9]))
+
+
+READER = """
+from tests.kit import marks
+
+def own(path):
+    take, pictures = int(path.stem), int(path.read_text())
+    columns = {"action": marks.actions(take, 9), "observation.state": marks.states(take, 9)}
+    return EpisodeArrays(columns, fps=30, cameras={"front": marks.pictures(take, pictures)})
+"""
+
+
+@pytest.mark.parametrize("pictures", [8, 18])
+@pytest.mark.parametrize("options", [{"resample": 10}, {"transforms": [shift("action", -2)]}])
+def test_skipping_the_last_rows_hides_no_wrong_number_of_pictures(tmp_path, pictures, options):
+    (source := tmp_path / "1.take").write_text(str(pictures))
+    with pytest.raises(robomill.CheckFailed, match="has 9 rows, but front has"):
+        robomill.merge(source, tmp_path / "out", reader=code(tmp_path, READER), **options)
+
+
+def test_a_cut_cures_a_camera_that_stopped_early(tmp_path):
+    (source := tmp_path / "1.take").write_text("7")
+    reader, edits = code(tmp_path, READER), tmp_path / "edits.yaml"
+    edits.write_text(
+        json.dumps({robomill.episodes(source, reader=reader)[0].id: {"frames": [1, 7]}})
+    )
+    merged = robomill.merge(source, tmp_path / "out", reader=reader, edits=edits, resample=10).path
+    assert (assert_sound(merged), rows_of(merged)[STATE][:, 1].tolist()) == ([1], [1, 4])
