@@ -49,7 +49,9 @@ class ClipMaker:
         if isinstance(camera, Packets):
             return camera.clip
         recipe = self._shard.recipe
-        key = digest_of(recipe.pictures_key, position, name, episode.first_row, length)[:24]
+        # The user's own reader may go by the recording's name.
+        told = [self._shard.files.name] if recipe.source.reader else []
+        key = digest_of(recipe.pictures_key, position, name, episode.first_row, length, *told)[:24]
         folder = self._shard.draft / CLIPS_FOLDER
         # A clip's name holds its key and its checksum, so it can be taken from any shard.
         for earlier in self._earlier.get(key, ()):

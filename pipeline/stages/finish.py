@@ -26,6 +26,7 @@ from pipeline.store.records import save_if_changed
 from pipeline.store.stamps import current_stamp, read_stamp
 from pipeline.store.versions import add_version, list_versions, prune_versions
 from pipeline.store.workspace import Workspace
+from pipeline.user_code import label_of
 
 # They say where and when a run happens, and change nothing in its result. Of the edits,
 # the content counts and not the file's name.
@@ -82,7 +83,10 @@ def manifest_of(project: Project) -> Manifest:
 def _portable(settings: Settings) -> dict[str, Any]:
     """A version's id stays when the project is moved."""
     paths: dict[str, Any] = {"sources": {"__all__": {"path", "transforms"}}, "checks": True}
-    return settings.model_dump(mode="json", exclude=dict.fromkeys(NOT_OF_A_VERSION, True) | paths)
+    kept = settings.model_dump(mode="json", exclude=dict.fromkeys(NOT_OF_A_VERSION, True) | paths)
+    for source in kept["sources"].values():
+        source["reader"] = source["reader"] and label_of(source["reader"])
+    return kept
 
 
 def _whole_output(project: Project) -> list[Path]:

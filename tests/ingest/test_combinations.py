@@ -1,6 +1,7 @@
 """Edits, transforms, trims and resampling, used together."""
 
 import json
+import shutil
 
 import h5py
 import numpy as np
@@ -11,6 +12,7 @@ import robomill
 from tests.kit.formats import write_aloha
 from tests.kit.lerobot import FRONT, STATE, write_lerobot
 from tests.kit.oracle import assert_sound, rows_of, tasks_of
+from tests.kit.running import materialized, write_settings
 
 POINTER = "annotation.human.step"
 
@@ -139,3 +141,24 @@ def test_a_cut_cures_a_camera_that_stopped_early(tmp_path):
     )
     merged = robomill.merge(source, tmp_path / "out", reader=reader, edits=edits, resample=10).path
     assert (assert_sound(merged), rows_of(merged)[STATE][:, 1].tolist()) == ([1], [1, 4])
+
+
+@pytest.mark.slow
+def test_a_reader_that_goes_by_the_name_gives_new_pictures_after_a_rename(tmp_path):
+    (tmp_path / "1.take").write_text("9")
+    source = {"path": "*.take", "reader": code(tmp_path, READER)}
+    materialized(settings := write_settings(tmp_path, {"a": source}))
+    (tmp_path / "1.take").rename(tmp_path / "2.take")
+    materialized(settings)
+    assert assert_sound(tmp_path / "build/merged/default") == [2]
+
+
+@pytest.mark.slow
+def test_a_version_with_a_reader_keeps_its_id_in_another_place(tmp_path):
+    (here := tmp_path / "here").mkdir()
+    (here / "1.take").write_text("9")
+    code(here, READER)
+    write_settings(here, {"a": {"path": "*.take", "reader": "lab.py:own"}})
+    folders = here, shutil.copytree(here, tmp_path / "there")
+    runs = [materialized(folder / "robomill.yaml") for folder in folders]
+    assert len({run.assets["manifest"]["version"] for run in runs}) == 1
