@@ -8,7 +8,7 @@ from pipeline.catalog.query import matching_rows
 from pipeline.catalog.source import IngestedSource, set_aside
 from pipeline.catalog.table import as_table, catalog_rows
 from pipeline.catalog.verdict import Verdict
-from pipeline.findings import counted
+from pipeline.findings import counted, errors_in
 from pipeline.settings import Settings
 
 
@@ -43,9 +43,12 @@ def _failing(verdict: Verdict, settings: Settings, condition: str) -> set[Place]
     table = as_table(rows).drop_columns(["side"])  # The sides follow from what is kept.
     true = set(matching_rows(table, condition, "filter"))
     false = set(matching_rows(table, f"NOT (\n{condition}\n)", "filter"))
-    # A damaged episode lacks values, and must not slip past the gate for that.
+    # A damaged episode lacks values, and must not slip past the gate for that. An error from
+    # comparing episodes is no damage: it may be gone once others are left out.
+    damaged = {place_of(f) for source in verdict.sources for f in errors_in(source.findings)}
+    places = [(row.source, row.recording, row.episode) for row in rows]
     return {
-        (row.source, row.recording, row.episode)
-        for number, row in enumerate(rows)
-        if number in false or (number not in true and row.status != "quarantined")
+        place
+        for number, place in enumerate(places)
+        if number in false or (number not in true and place not in damaged)
     }

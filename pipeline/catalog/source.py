@@ -50,6 +50,8 @@ class IngestedSource:
     excluded: list[CatalogEpisode] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     excluded_findings: list[Finding] = field(default_factory=list)
+    # Each episode's own, where `findings` says one thing once for all of them.
+    said_once: list[Finding] = field(default_factory=list)
     # Those that came from inspecting a recording as a whole, and that no edit mends.
     recording_findings: set[Finding] = field(default_factory=set)
     edited: list[Shard] = field(default_factory=list)
@@ -120,7 +122,9 @@ def set_aside(source: IngestedSource, places: Collection[Place]) -> None:
 
 def summarise(source: IngestedSource) -> None:
     """The last step, once it is settled which episodes are excluded."""
-    source.findings = _condensed(source)
+    each, source.findings = source.findings, _condensed(source)
+    told = set(source.findings)
+    source.said_once = [f for f in each if f not in told and not f.is_error]
     # What would have been done to a bad episode is beside the point, unless all are bad.
     described = sound_episodes(source.episodes, source.findings) or source.episodes
     notes = (episode.part_notes[at] for episode in described for at in episode.record.notes)

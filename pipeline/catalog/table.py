@@ -58,7 +58,10 @@ def catalog_rows(verdict: Verdict, settings: Settings) -> Iterator[CatalogRow]:
     sides = _sides(verdict, settings)
     kept = {episode.place: episode for episodes in verdict.kept.values() for episode in episodes}
     codes: dict[Place, dict[str, None]] = {}
-    for finding in (*verdict.findings, *(f for s in verdict.sources for f in s.excluded_findings)):
+    untold = (
+        f for source in verdict.sources for f in (*source.excluded_findings, *source.said_once)
+    )
+    for finding in (*verdict.findings, *untold):
         codes.setdefault(place_of(finding), {})[finding.code] = None
     for source in verdict.sources:
         order = {name: at for at, name in enumerate(source.recordings)}

@@ -138,11 +138,17 @@ def _edited(episode: Episode, edit: Edit, first_row: int) -> tuple[Episode, int]
             problem = f"The edit keeps frames {list(edit.frames)}, which `shift` cuts off."
             raise Unreadable("setting-wrong", problem, "Correct `frames` in the edits file.")
         episode, first_row = take(episode, np.arange(start, stop), is_cure=True), first_row + start
+    return relabelled(episode, edit), first_row
+
+
+def relabelled(episode: Episode, edit: Edit | None) -> Episode:
+    if edit is None:
+        return episode
     if edit.task is not None:
         rows, text = episode.rows, repeated_text(edit.task, len(episode.rows))
         rows = rows.set_column(rows.column_names.index(TASK), TASK, text)
         episode = with_pointers_following(replace(episode, rows=rows), episode)
-    return episode if edit.success is None else replace(episode, success=edit.success), first_row
+    return episode if edit.success is None else replace(episode, success=edit.success)
 
 
 def _prepare(episode: Episode, recipe: Recipe, result: CheckedEpisode) -> None:

@@ -14,7 +14,7 @@ from pipeline.digest import digest_of
 from pipeline.findings import Finding
 from pipeline.ingest.bounds import Bounds
 from pipeline.ingest.clips import ClipMaker, pack_sample, pictures_digest
-from pipeline.ingest.episode import CheckedEpisode, check_episode
+from pipeline.ingest.episode import CheckedEpisode, check_episode, relabelled
 from pipeline.ingest.identity import camera_mark, rows_checksum, texts_pointed_at, values_of
 from pipeline.ingest.records import EpisodeRecord, PartRecord, RecordingInfo, VideoSpan
 from pipeline.ingest.runs import run_marks
@@ -141,7 +141,9 @@ class _PartBuilder:
             signals=checked.signals,
             spans=spans,
             splits=tuple(episode.splits),
-            **_description(episode),
+            length=length,
+            fps=episode.fps,
+            **_labels(checked.transformed or relabelled(episode, checked.edit)),
         )
 
     def _as_ready(self, record: EpisodeRecord, checked: CheckedEpisode) -> EpisodeRecord:
@@ -169,7 +171,9 @@ class _PartBuilder:
             pictures=digest_of(sorted(pictures.items())),
             clips=clips,
             left_in_source=left,
-            **_description(episode),
+            length=len(episode.rows),
+            fps=episode.fps,
+            **_labels(episode),
         )
         return self._with_rows(record, episode, layout, samples) if recipe.for_writing else record
 
@@ -221,11 +225,9 @@ def _is_single_pictures(checked: CheckedEpisode, name: str) -> bool:
     return isinstance(camera, Frames) and not camera.depth
 
 
-def _description(episode: Episode) -> dict[str, Any]:
-    """The fields of a record that a cut or an edit can change."""
+def _labels(episode: Episode) -> dict[str, Any]:
+    """An edit changes these also in a damaged episode, since the filter may ask for them."""
     return {
-        "length": len(episode.rows),
-        "fps": episode.fps,
         "tasks": tuple(distinct_texts(episode.rows[TASK])),
         "success": episode.success,
         "metadata": json.dumps(dict(episode.metadata), sort_keys=True),

@@ -1,3 +1,5 @@
+import json
+
 import h5py
 import pytest
 
@@ -80,3 +82,28 @@ def test_raised_warnings_from_comparisons_count_too(tmp_path):
 def test_an_error_cannot_be_lowered(demos, severity, words):
     with pytest.raises(robomill.SettingsError, match=words):
         robomill.check(demos, severity=severity)
+
+
+@pytest.mark.parametrize("transforms", [[], [{"scale": {"feature": "action", "factor": 0.5}}]])
+def test_the_filter_sees_the_edit_of_a_damaged_episode(tmp_path, transforms):
+    def gap(episode, values):
+        values["timestamp"][4:] += episode
+
+    source, edits = write_lerobot(tmp_path / "a", [9, 9], cameras=(), columns=gap), tmp_path / "e"
+    edits.write_text(json.dumps({robomill.episodes(source)[1].id: {"success": False, "task": "x"}}))
+    options = {"edits": edits, "transforms": transforms, "filter": "success IS NOT false"}
+    row = robomill.episodes(source, **options)[1]
+    assert (row.success, row.task, row.status) == (False, "x", "filtered")
+
+
+def test_an_episode_is_not_kept_because_the_filter_left_its_twin_out(tmp_path):
+    paths = [write_lerobot(tmp_path / name, [9, 9], cameras=()) for name in "ab"]
+    options = {"severity": {"duplicate-episode": "error"}, "filter": "success OR episode = 0"}
+    assert _statuses(paths, **options) == ["kept", "filtered", "quarantined", "filtered"]
+
+
+def test_a_code_that_all_episodes_of_a_source_have_is_in_the_row_of_each(tmp_path):
+    blank = write_lerobot(tmp_path / "a", [9, 9], cameras=(), tasks=["-"])
+    paths = [blank, write_lerobot(tmp_path / "b", [9], 5, cameras=())]
+    assert _statuses(paths, filter="'task-blank' NOT IN codes") == ["filtered", "filtered", "kept"]
+    assert [f.episode for f in robomill.check(blank).findings if f.code == "task-blank"] == [None]
