@@ -29,10 +29,12 @@ def duplicate_faults(
 ) -> Iterator[tuple[Finding, bool]]:
     """Yield a finding for each repeat, and whether the repeat is left out."""
     by_motion: dict[str | None, CatalogEpisode] = {}
-    by_hash: dict[str, CatalogEpisode] = {}
+    by_content: dict[str, CatalogEpisode] = {}
     for episode in episodes:
         record = episode.record
-        twin = by_hash.setdefault(record.hash, episode)
+        # The hash has the numbers that point at tasks, and not their texts.
+        texts = sorted(record.task_pointers.items())
+        twin = by_content.setdefault(f"{record.hash}{texts}", episode)
         relatives = [by_motion.setdefault(k, episode) for k in (record.id, motion_of(record.hash))]
         other = next((e for e in (twin, *relatives) if e is not episode), None)
         if other is None:

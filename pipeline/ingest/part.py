@@ -171,6 +171,7 @@ class _PartBuilder:
             pictures=digest_of(sorted(pictures.items())),
             clips=clips,
             left_in_source=left,
+            task_pointers=_pointers_used(episode),
             length=len(episode.rows),
             fps=episode.fps,
             **_labels(episode),
@@ -204,19 +205,22 @@ class _PartBuilder:
         writer.write_batch(rows.to_batches()[0], custom_metadata=samples)
         values = {key: values_of(rows[key]) for key in rows.column_names}
         self._bounds.setdefault(record.layout, Bounds()).add(values)
-        pointers = {}
         for key, texts in episode.task_pointers.items():
-            numbers = to_numpy(rows[key])
-            pointers[key] = {number: texts[number] for number in np.unique(numbers).tolist()}
-            values[key] = texts_pointed_at(numbers, texts)
+            values[key] = texts_pointed_at(to_numpy(rows[key]), texts)
         text_bytes = sum(rows[k].nbytes for k, c in layout.columns.items() if c.dtype == "string")
         return replace(
             record,
             checksum=rows_checksum(values),
             slot=slot,
             row_bytes=int(text_bytes + len(rows) * layout.number_bytes),
-            task_pointers=pointers,
         )
+
+
+def _pointers_used(episode: Episode) -> dict[str, dict[int, str]]:
+    return {
+        key: {number: texts[number] for number in np.unique(to_numpy(episode.rows[key])).tolist()}
+        for key, texts in episode.task_pointers.items()
+    }
 
 
 def _is_single_pictures(checked: CheckedEpisode, name: str) -> bool:

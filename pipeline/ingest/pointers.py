@@ -20,4 +20,4 @@ def with_pointers_following(episode: Episode, before: Episode) -> Episode:
         key: {number: new[0] if text in old else text for number, text in texts.items()}
         for key, texts in episode.task_pointers.items()
     }
-    return replace(episode, task_pointers=pointers)
+    return replace(episode, task_pointers=pointers, earlier_hash=None)

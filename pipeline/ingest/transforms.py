@@ -61,6 +61,8 @@ def with_changed(episode: Episode, feature: str, keeps_its_dimensions: bool) -> 
     """Let go of what the recording said about a feature, and that holds no longer."""
     if feature == ACTION:
         episode = replace(episode, built_range=None)
+    if episode.task_pointers:  # Then only its states and actions vouch for an earlier hash.
+        episode = replace(episode, earlier_hash=None)
     described = episode.modality
     if not described or not modality.describes(described, feature):
         return episode

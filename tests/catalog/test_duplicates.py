@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
+import robomill
 from robomill import WindowDataset
 from tests.kit import marks
 from tests.kit.lerobot import FRONT, WRIST, write_lerobot
@@ -59,3 +60,32 @@ def test_validation_videos_follow_the_pictures(tmp_path, source):
 
     assert left_camera(source) == 1
     assert left_camera(_swapped_copy(source, tmp_path / "swapped")) == 21
+
+
+def _labelled(folder, label):
+    def point(_, values):
+        values["annotation.human.quality"] = values["task_index"] + 1
+
+    return write_lerobot(folder, [6], cameras=(), tasks=["pick", label], columns=point)
+
+
+def test_pointers_to_other_texts_make_no_duplicate(tmp_path):
+    paths = [_labelled(tmp_path / str(at), text) for at, text in enumerate(["good", "bad", "bad"])]
+    assert robomill.merge(paths, tmp_path / "out", on_duplicate="drop").episodes == 2
+    rows = robomill.episodes(paths, on_duplicate="drop")
+    assert [row.status for row in rows] == ["kept", "kept", "duplicate"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"task": "wipe"}, {"transforms": [{"scale": {"feature": "reward", "offset": 1}}]}],
+)
+def test_a_changed_copy_of_our_own_output_with_pointers_is_no_duplicate(tmp_path, change):
+    def columns(_, values):
+        values["annotation.human.step"], values["reward"] = values["task_index"], np.zeros(6)
+
+    source = write_lerobot(tmp_path / "a", [6], cameras=(), columns=columns)
+    path = robomill.merge(source, tmp_path / "ours").path
+    sources = {"a": {"path": path}, "b": {"path": path, **change}, "c": {"path": path}}
+    rows = robomill.episodes(write_settings(tmp_path, sources, on_duplicate="drop"))
+    assert [row.status for row in rows] == ["kept", "kept", "duplicate"]
