@@ -97,11 +97,18 @@ def _read(recording: Recording, position: int, recipe: Recipe, result: CheckedEp
         problem = f"The edit of {result.id} keeps frames {list(cut)}, of {len(episode.rows)}."
         raise Unreadable("setting-wrong", problem, "Correct `frames` in the edits file.")
     # Rows that are out of step before a cut leave the pictures after it in doubt.
-    stop = cut[1] + frames_ahead(recipe.source.transforms) if cut else None
-    numbered = replace(episode, rows=episode.rows.slice(0, stop)) if cut else episode
+    numbered = episode
+    if cut:
+        stop = cut[1] + frames_ahead(recipe.source.transforms)
+        numbered = replace(episode, rows=episode.rows.slice(0, stop))
+        findings[:] = [f for f in findings if not _is_stale_only_from(f, stop)]
     findings += [replace(f, file=raw.file) for f in numbering_faults(numbered, recipe.source)]
     faulty = [raw.cameras.get(finding.feature or "") for finding in errors_in(raw.findings)]
     result.faulty_cameras = {name for name, camera in episode.cameras.items() if camera in faulty}
+
+
+def _is_stale_only_from(finding: Finding, frame: int) -> bool:
+    return finding.code == "stale-value" and bool(finding.frames and finding.frames[0] >= frame)
 
 
 def _transform(recorded: Episode, recipe: Recipe, result: CheckedEpisode) -> None:

@@ -11,6 +11,7 @@ import pytest
 import robomill
 from tests.kit.formats import write_aloha
 from tests.kit.lerobot import FRONT, STATE, write_lerobot
+from tests.kit.logs import write_ros2
 from tests.kit.oracle import assert_sound, rows_of, tasks_of
 from tests.kit.running import materialized, write_settings
 
@@ -64,6 +65,14 @@ def test_a_gap_counts_if_a_shift_brings_frames_from_behind_it_into_the_cut(tmp_p
     for stop, gaps in ((8, [(8, 9)]), (6, [(8, 9)]), (5, [])):
         options = {"transforms": [shift(STATE, -3)], "edits": edits_for(source, frames=[0, stop])}
         assert frames_of(source, "timestamp-gap", **options) == gaps
+
+
+def test_a_cut_cures_a_topic_that_falls_silent_after_it(tmp_path):
+    source, edits = write_ros2(tmp_path / "a.mcap", 1, 20, range(10, 17)), tmp_path / "edits.yaml"
+    id_ = robomill.episodes(source, fps=30)[0].id
+    for stop, stale in ((13, {(12, 17)}), (12, set())):
+        edits.write_text(json.dumps({id_: {"frames": [0, stop]}}))
+        assert set(frames_of(source, "stale-value", fps=30, edits=edits)) == stale
 
 
 def test_deep_looks_at_the_pictures_that_a_shift_and_a_cut_keep(tmp_path):
