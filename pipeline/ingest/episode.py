@@ -101,14 +101,16 @@ def _read(recording: Recording, position: int, recipe: Recipe, result: CheckedEp
     if cut:
         stop = cut[1] + frames_ahead(recipe.source.transforms)
         numbered = replace(episode, rows=episode.rows.slice(0, stop))
-        findings[:] = [f for f in findings if not _is_stale_only_from(f, stop)]
+        findings[:] = [f for f in findings if not _is_late_only_from(f, stop)]
     findings += [replace(f, file=raw.file) for f in numbering_faults(numbered, recipe.source)]
     faulty = [raw.cameras.get(finding.feature or "") for finding in errors_in(raw.findings)]
     result.faulty_cameras = {name for name, camera in episode.cameras.items() if camera in faulty}
 
 
-def _is_stale_only_from(finding: Finding, frame: int) -> bool:
-    return finding.code == "stale-value" and bool(finding.frames and finding.frames[0] >= frame)
+def _is_late_only_from(finding: Finding, frame: int) -> bool:
+    """A reader's faults of time that name their first frame, and say nothing of those before."""
+    is_of_time = finding.code in ("stale-value", "timestamp-gap")
+    return is_of_time and finding.frames is not None and finding.frames[0] >= frame
 
 
 def _transform(recorded: Episode, recipe: Recipe, result: CheckedEpisode) -> None:
@@ -116,7 +118,8 @@ def _transform(recorded: Episode, recipe: Recipe, result: CheckedEpisode) -> Non
     episode = replace(recorded, rows=recorded.rows.drop_columns(list(numbering)), findings=())
     first_row = 0
     if recipe.source.transforms and result.id:
-        episode = transformed(episode, recipe, result.id, result.edit and result.edit.frames)
+        cut = result.edit.frames if result.edit else None
+        episode = transformed(episode, recipe, result.id, cut)
         first_row = rows_left(recipe.source.transforms, len(recorded.rows)).start
     if result.edit:
         episode, first_row = _edited(episode, result.edit, first_row)

@@ -13,6 +13,7 @@ from tests.kit.formats import write_aloha
 from tests.kit.lerobot import FRONT, STATE, write_lerobot
 from tests.kit.logs import write_ros2
 from tests.kit.oracle import assert_sound, rows_of, tasks_of
+from tests.kit.recorders import write_real_robot
 from tests.kit.running import materialized, write_settings
 
 POINTER = "annotation.human.step"
@@ -73,6 +74,14 @@ def test_a_cut_cures_a_topic_that_falls_silent_after_it(tmp_path):
     for stop, stale in ((13, {(12, 17)}), (12, set())):
         edits.write_text(json.dumps({id_: {"frames": [0, stop]}}))
         assert set(frames_of(source, "stale-value", fps=30, edits=edits)) == stale
+
+
+def test_a_cut_cures_a_gap_that_the_reader_found_after_it(tmp_path):
+    source, edits = write_real_robot(tmp_path / "a", [10], lateness=0.08), tmp_path / "edits.yaml"
+    id_ = robomill.episodes(source, fps=10)[0].id
+    for stop, has_gap in ((6, True), (5, False)):
+        edits.write_text(json.dumps({id_: {"frames": [0, stop]}}))
+        assert bool(frames_of(source, "timestamp-gap", fps=10, edits=edits)) == has_gap
 
 
 def test_deep_looks_at_the_pictures_that_a_shift_and_a_cut_keep(tmp_path):
