@@ -77,7 +77,7 @@ def test_a_cut_cures_a_topic_that_falls_silent_after_it(tmp_path):
 
 
 def test_a_cut_cures_a_gap_that_the_reader_found_after_it(tmp_path):
-    source, edits = write_real_robot(tmp_path / "a", [10], lateness=0.08), tmp_path / "edits.yaml"
+    source, edits = write_real_robot(tmp_path / "a", [10], lateness=0.3), tmp_path / "edits.yaml"
     id_ = robomill.episodes(source, fps=10)[0].id
     for stop, has_gap in ((6, True), (5, False)):
         edits.write_text(json.dumps({id_: {"frames": [0, stop]}}))
