@@ -40,7 +40,9 @@ def _keys(project: Project, name: str) -> tuple[str, dict[str, str]]:
         embodiment: require_training(project, embodiment, *settings.sides_of(embodiment))
         for embodiment in settings.embodiments_in(name)
     }
-    return digest_of(STAGE_VERSIONS["training"], settings.mixtures[name], settings.seed, keys), keys
+    mixture = settings.mixtures[name]
+    order = mixture.chosen(settings.sources)  # The training keys hold it only within a robot.
+    return digest_of(STAGE_VERSIONS["training"], mixture, order, settings.seed, keys), keys
 
 
 def make_mixture(project: Project, name: str) -> Built[MixtureSummary]:

@@ -180,6 +180,16 @@ def test_power_weighs_by_frames_and_an_open_mixture_outlives_its_run(built, tmp_
     assert not path.exists()
 
 
+@pytest.mark.slow
+def test_the_mixture_follows_the_order_of_sources_across_robots(built, tmp_path):
+    project = shutil.copytree(built[0].parents[2], tmp_path / "copy")
+    settings, order = read_json(_settings(project)), ["kitchen", "shelf", "lift"]
+    sources = settings.pop("sources")
+    materialized(write_settings(project, {name: sources[name] for name in order}, **settings))
+    card = read_json(project / "build/mixtures/all/mixture.json")
+    assert [source["name"] for source in card["sources"]] == order
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [
