@@ -8,6 +8,7 @@ round is shuffled again for the pass that takes it.
 import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import lru_cache
 
 import xxhash
@@ -35,7 +36,8 @@ def shuffled(index: int, count: int, key: int) -> int:
 
 def whole_shares(weights: Sequence[float], total: int) -> list[int]:
     """Divide `total` in proportion, by the largest remainders. Each gets at least one."""
-    exact = [total * weight / sum(weights) for weight in weights]
+    whole = sum(map(Fraction, weights))  # Floats would overflow on huge weights.
+    exact = [total * Fraction(weight) / whole for weight in weights]
     counts = [int(value) for value in exact]
     by_remainder = sorted(range(len(exact)), key=lambda at: counts[at] - exact[at])
     for at in by_remainder[: total - sum(counts)]:

@@ -49,3 +49,7 @@ def test_any_stretch_of_a_huge_pass_is_mixed_and_needs_no_list():
     drawn = [order[2 * 10**9 + at] for at in range(2000)]
     assert sum(source for source, _ in drawn) == pytest.approx(500, abs=25)
     assert len({window * 10 // 10**10 for source, window in drawn if not source}) == 10
+
+
+def test_only_the_ratio_of_weights_counts_however_large_they_are():
+    assert whole_shares([1.5e308, 0.5e308], 100) == whole_shares([3, 1], 100) == [75, 25]
