@@ -25,6 +25,7 @@ def test_the_import_loads_no_dagster_and_every_name_is_documented():
     assert [name for name in robomill.__all__ if f"`{name}" not in PAGE] == []
 
 
+@pytest.mark.slow
 def test_functions_return_values_raise_our_errors_and_print_nothing(tmp_path, capfd):
     source = write_lerobot(tmp_path / "a", columns=_spoil)
     capfd.readouterr()

@@ -102,6 +102,7 @@ def test_another_encoding_is_named(tmp_path):
         load(tmp_path, BASE + "# café\n", "cp1252")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -56,6 +56,7 @@ def test_each_change_leaves_a_version_that_shares_files_and_never_changes(tmp_pa
     assert assert_sound(output / "merged/default") == [1, 2, 3, 4]
 
 
+@pytest.mark.slow
 def test_pruning_spares_named_versions_and_those_with_a_reader(tmp_path, versions, cli):
     _record(tmp_path, "a", 1, [6] * 4)
     named = _run(tmp_path, keep_versions=1)

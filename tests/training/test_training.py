@@ -167,6 +167,7 @@ def _read_all(dataset, results):
     results.put([_assert_item(dataset, item) for item in items])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_workers_read_after_the_parent_has(built, method):
