@@ -15,10 +15,13 @@ from tests.kit import marks
 
 FRONT, WRIST = "observation.images.front", "observation.images.wrist"
 STATE = "observation.state"
+# Without it, x264 at its default preset now and then gives other bytes for the same pictures.
+X264_REPEATABLE = "cpu-independent=1"
+X264_FIXED_GOP = f"{X264_REPEATABLE}:scenecut=0:b-adapt=0"
 CODECS = {
-    "h264": ("libx264", {"g": "2", "bf": "0"}),
-    "h264_fine": ("libx264", {"g": "2", "bf": "0", "crf": "12"}),
-    "h264_b_frames": ("libx264", {"g": "250", "bf": "3", "x264-params": "scenecut=0:b-adapt=0"}),
+    "h264": ("libx264", {"g": "2", "bf": "0", "x264-params": X264_REPEATABLE}),
+    "h264_fine": ("libx264", {"g": "2", "bf": "0", "crf": "12", "x264-params": X264_REPEATABLE}),
+    "h264_b_frames": ("libx264", {"g": "250", "bf": "3", "x264-params": X264_FIXED_GOP}),
     "av1": ("libsvtav1", {"g": "2", "preset": "8", "crf": "15"}),
     "hevc": ("libx265", {"g": "2", "x265-params": "log-level=none:pools=none:open-gop=0"}),
 }

@@ -12,12 +12,14 @@ import zarr
 
 from tests.kit import marks
 from tests.kit.formats import image_file
+from tests.kit.lerobot import X264_REPEATABLE
 
 
 def write_video(path, pictures, fps=30, codec="libx264"):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(path, "w") as container:
-        stream = container.add_stream(codec, rate=fps)
+        options = {"x264-params": X264_REPEATABLE} if codec == "libx264" else {}
+        stream = container.add_stream(codec, fps, options)
         stream.height, stream.width = pictures[0].shape[:2]
         stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         for picture in pictures:

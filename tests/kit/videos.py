@@ -10,9 +10,9 @@ import numpy as np
 
 from pipeline.video.encode import keeping_priority
 from tests.kit import marks
-from tests.kit.lerobot import FRONT, edit_episodes, video_file, write_lerobot
+from tests.kit.lerobot import FRONT, X264_FIXED_GOP, edit_episodes, video_file, write_lerobot
 
-_X264 = "scenecut=0:b-adapt=0:repeat-headers=1"
+_X264 = f"{X264_FIXED_GOP}:repeat-headers=1"
 _X265 = "log-level=none:pools=none:frame-threads=1:scenecut=0:b-adapt=0:repeat-headers=1:info=0"
 CODINGS = {
     "h264": ("libx264", {"g": "2", "x264-params": _X264}),
