@@ -182,6 +182,8 @@ def main() -> None:
     episodes = list(itertools.islice(_episodes(source), args.episodes))
     if not episodes:
         parser.error(f"{args.path} holds no episode")
+    if ACTION not in episodes[0].rows.column_names:
+        parser.error(f"{args.path} has no action. Name its column with --set action=COLUMN")
     for line in measure(episodes):
         print(line, flush=True)
 
