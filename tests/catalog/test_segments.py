@@ -112,6 +112,60 @@ def test_exports_hold_them(tmp_path, to):
     assert [row.tags for row in robomill.episodes(exported)] == [["night"], ["night"], []]
 
 
+def _ending(_, values):
+    frames = values["frame_index"]
+    is_last = frames == frames[-1]
+    values["next.reward"] = (is_last + 0.25 * (frames == 4)).astype(np.float32)
+    values |= {"next.done": is_last, "next.success": is_last}
+
+
+def _endings(root):
+    """Of each episode: its sum of rewards, and whether it has the success."""
+    episodes = {}
+    for row in frames_in(root):
+        episodes.setdefault(row["episode_index"], []).append(row)
+    for rows in episodes.values():
+        assert [row["next.done"] for row in rows] == [False] * (len(rows) - 1) + [True]
+        assert not any(row["next.success"] for row in rows[:-1])
+    return [
+        (sum(row["next.reward"] for row in rows), rows[-1]["next.success"])
+        for rows in episodes.values()
+    ]
+
+
+@pytest.mark.parametrize(
+    ("stop", "options"),
+    [
+        (24, {}),
+        (22, {}),
+        (22, {"resample": 10}),
+        (24, {"transforms": [{"shift": {"feature": STATE, "frames": -3}}]}),
+    ],
+)
+def test_each_segment_ends_and_only_the_last_has_the_outcome(tmp_path, stop, options):
+    source = write_lerobot(tmp_path / "in", [24], cameras=(), columns=_ending)
+    segments = [{"frames": [13, stop]}, {"frames": [2, 9]}]
+    edits = write_edits(tmp_path, {robomill.episodes(source)[0].id: {"segments": segments}})
+    first = robomill.merge(source, tmp_path / "one", edits=edits, action_type="absolute", **options)
+    second = robomill.merge(first.path, tmp_path / "two", edits=edits)
+    assert _endings(first.path) == _endings(second.path) == [(0.25, False), (1, True)]
+    assert [entry["success"] for entry in episodes_of(second.path)] == [True, True]
+
+
+def test_the_outcome_passes_to_no_earlier_segment_through_further_edits(tmp_path):
+    source = write_lerobot(tmp_path / "in", [24], cameras=(), columns=_ending)
+    take, split = robomill.episodes(source)[0].id, {"segments": SEGMENTS}
+    lift, pour = _segments(source, edits=write_edits(tmp_path, {take: split}))
+    for more, wanted in (
+        ({pour.id: {"drop": True}}, [(0.25, False)]),
+        ({take: split | {"frames": [0, 12]}}, [(0.25, False)]),
+        ({lift.id: {"segments": [{"frames": [5, 9]}]}}, [(0, False), (1, True)]),
+        ({take: {"segments": SEGMENTS[:1]}}, [(1.25, True)]),  # It is the last now, as a cut is.
+    ):
+        edits = write_edits(tmp_path, {take: split} | more)
+        assert _endings(robomill.merge(source, tmp_path / "out", edits=edits).path) == wanted
+
+
 def test_the_catalog_lists_a_take_and_its_segments(tmp_path, ids):
     edits = {ids[1]: SPLIT | {"reviewed": True}, ids[2]: {"drop": True, "tags": "dark"}}
     rows = robomill.episodes("in", edits=write_edits(tmp_path, edits))

@@ -15,7 +15,7 @@ from robomill.catalog.table import Catalog, Marks
 from robomill.core.digest import digest_of
 from robomill.core.findings import Finding, listed
 from robomill.core.fixes import ExtendOption, fix
-from robomill.core.settings.edits import Edit
+from robomill.core.settings.edits import EarlierSegment, Edit
 from robomill.sources.lineage import SAME_FRAMES, FrameMap
 
 _MOST_HINTS = 20
@@ -105,7 +105,8 @@ class _Placing:
         placed.marks[place] = Marks(fields.get("reviewed", False), fields.get("tags", ()))
         placed.kept |= {place} if fields.get("drop") is False else set()
         cuts = fields.pop("segments", ())
-        segments = [(segment_of(identity, *cut[:4]), _within(fields, cut)) for cut in cuts]
+        end = max((cut.frames[1] for cut in cuts), default=0)
+        segments = [(segment_of(identity, *cut[:4]), _within(fields, cut, end)) for cut in cuts]
         placed.segment_ids.update(n for own, _ in segments for n in (str(own.id), *own.ancestors))
         is_dropped = fields.get("drop") or _is_empty(fields)
         segments = [] if is_dropped else [pair for pair in segments if not _is_empty(pair[1])]
@@ -122,7 +123,7 @@ class _Placing:
             shown = of_take | {"transforms": fields.get("transforms")} if identity.take else {}
             own = shown | {"drop": True}
         if own:
-            placed.by_place[place] = Edit(**own)
+            placed.by_place[place] = (EarlierSegment if "is_earlier" in own else Edit)(**own)
         for segment, inherited in segments:
             self.add(segment, inherited, findings)
 
@@ -259,8 +260,9 @@ def _add_segments(
         fields["segments"] = cuts
 
 
-def _within(of_take: Fields, cut: _Cut) -> Fields:
-    fields = dict(of_take)
+def _within(of_take: Fields, cut: _Cut, end: int) -> Fields:
+    """`end` is where the take's last segment stops."""
+    fields: Fields = of_take | ({"is_earlier": True} if cut.frames[1] < end else {})
     _overrule(fields, cut.said)
     _narrow(fields, cut.frames)
     # Only what lies in it, so that a change elsewhere in the take does not make it anew.

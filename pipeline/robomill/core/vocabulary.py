@@ -7,7 +7,8 @@ from functools import lru_cache
 from robomill.core.meaning import ActionType, Dimension, Kind, Meaning, width_of
 
 _ENDINGS = {"done", "dones", "last", "terminal", "terminals", "terminated", "truncated", "timeouts"}
-_ENDINGS |= {"success", "successful", "fail", "failure"}
+_OUTCOMES = {"success", "successful", "fail", "failure"}
+_ENDINGS |= _OUTCOMES
 _COMMANDS = {"action", "actions", "cmd", "command", "commands", "dpos", "dquat"}
 _REWARDS = {"reward", "rewards"}
 _DELTAS = {"delta", "deltas", "rel", "relative", "increment", "displacement", "displacements"}
@@ -57,6 +58,12 @@ def is_ending(key: str) -> bool:
     """Whether its last value says how the episode ended."""
     *_, last = "", *words_of(key)
     return last in {*_ENDINGS, *_REWARDS, "discount"} or words_of(key)[-2:] == _TERMINATES
+
+
+def is_outcome(key: str) -> bool:
+    """Whether it says what the episode achieved, and not just that it is over."""
+    *_, last = "", *words_of(key)
+    return last in _OUTCOMES | _REWARDS
 
 
 def is_beginning(key: str) -> bool:

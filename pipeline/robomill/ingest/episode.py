@@ -20,7 +20,7 @@ from robomill.core.columns import is_numeric, repeated_text, to_matrix
 from robomill.core.episode import ACTION, STATE, TASK, Episode
 from robomill.core.findings import Finding, Unreadable, errors_in, listed
 from robomill.core.fixes import ExtendOption, SetOption, asking, fix
-from robomill.core.settings.edits import Edit
+from robomill.core.settings.edits import EarlierSegment, Edit
 from robomill.core.settings.schema import Source
 from robomill.core.settings.transforms import Transforms
 from robomill.core.timeline import Timeline
@@ -187,7 +187,8 @@ def _transform(checked: CheckedEpisode, recipe: Recipe, edit: Edit | None) -> No
             problem = f"The edit keeps frames {list(cut)}, which `shift` cuts off."
             raise Unreadable("setting-wrong", problem, _CORRECT_THE_CUT)
         timeline = Timeline.of_frames(kept.start - left.start, kept.stop - left.start)
-        episode = retimed(episode, timeline, is_cut=True)
+        has_outcome = not isinstance(edit, EarlierSegment)
+        episode = retimed(episode, timeline, is_cut=True, has_outcome=has_outcome)
     checked.episode, checked.first_row = episode, kept.start
     checked.shifts = {name: moved_by(steps, name) for name in episode.cameras}
     checked.add(episode.findings)

@@ -12,7 +12,7 @@ from robomill.core.findings import Unreadable
 from robomill.core.layout import meaning_of
 from robomill.core.meaning import Kind
 from robomill.core.timeline import Array, Timeline, Times, happened
-from robomill.core.vocabulary import is_beginning, is_ending
+from robomill.core.vocabulary import is_beginning, is_ending, is_outcome
 from robomill.ingest.annotations import with_annotations_retimed
 from robomill.ingest.time_references import with_references_mapped
 from robomill.video.clip import Packets, can_copy
@@ -21,12 +21,16 @@ _KEY_FRAME_REACH = 5
 
 
 def retimed(
-    episode: Episode, timeline: Timeline, is_cut: bool = False, new_fps: float | None = None
+    episode: Episode,
+    timeline: Timeline,
+    is_cut: bool = False,
+    new_fps: float | None = None,
+    has_outcome: bool = True,
 ) -> Episode:
     """Rewards and events of frames that get no row go to the nearest row.
 
     With `is_cut` the user has thrown those frames away, and only how the episode began and ended
-    is kept of them.
+    is kept of them. Without `has_outcome`, the final reward and success belong to another episode.
     """
     rows, frames = timeline.rows, np.arange(len(episode.rows))
     is_frame_by_frame = np.array_equal(rows, frames[rows[0] : timeline.stop])
@@ -40,7 +44,9 @@ def retimed(
             commands = timeline.commands(to_matrix(column), frames, meaning.dimensions)
             columns[key] = to_column(commands.reshape(-1, *to_numpy(column).shape[1:]))
         else:
-            columns[key] = to_column(_values(key, to_numpy(column), meaning.kind, timeline, is_cut))
+            keeps_end = is_ending(key) and (has_outcome or not is_outcome(key))
+            values = _values(key, to_numpy(column), meaning.kind, timeline, is_cut, keeps_end)
+            columns[key] = to_column(values)
     cameras = {name: _camera(camera, rows, is_cut) for name, camera in episode.cameras.items()}
     fps = new_fps or episode.fps
     episode = with_references_mapped(episode, timeline, is_cut, fps)
@@ -48,19 +54,21 @@ def retimed(
     return replace(episode, rows=table_of(columns), cameras=cameras, fps=fps)
 
 
-def _values(key: str, values: Array, kind: Kind | None, timeline: Timeline, is_cut: bool) -> Array:
+def _values(
+    key: str, values: Array, kind: Kind | None, timeline: Timeline, is_cut: bool, keeps_end: bool
+) -> Array:
     frames, happens = np.arange(len(values)), happened(values)
     if kind is None and values.dtype.kind == "b" and not (happens[1:] & happens[:-1]).any():
         kind = "event"  # Flags that never last would vanish between two rows.
     if kind not in ("event", "increment"):
         picks = timeline.picks(frames, "label")
-        picks[-1] = frames[-1] if kind == "label" and is_ending(key) else picks[-1]
+        picks[-1] = frames[-1] if kind == "label" and keeps_end else picks[-1]
         return values[picks]
     if is_beginning(key):
         return np.concatenate([values[:1], np.zeros_like(values[timeline.rows[1:]])])
     times = frames.copy() if is_cut else timeline.within(frames)
     # A reward says how the episode ended only if it is not given in every step.
-    if is_ending(key) and (kind == "event" or not happens[-2:-1].any()):
+    if keeps_end and (kind == "event" or not happens[-2:-1].any()):
         times[-1] = timeline.stop - 1
     return timeline.apply(values, times, kind)
 

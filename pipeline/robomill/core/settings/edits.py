@@ -121,6 +121,12 @@ class Edit(Section):
         return [*(own.frames for own in told), *itertools.chain(*(self.labels or {}).values())]
 
 
+class EarlierSegment(Edit):
+    """The edit of a segment that ends before another of its take, which gets the take's outcome."""
+
+    is_earlier: bool = True
+
+
 def load_edits(path: Path) -> dict[str, Edit]:
     """A file that is missing or empty holds no edits. Ids are returned in lower case."""
     if not path.exists():
