@@ -49,16 +49,17 @@ def test_a_take_is_dropped_and_trains_if_one_of_its_parts_did(ids):
 
 
 @pytest.mark.parametrize(
-    "edits",
+    ("edits", "cause"),
     [
-        {"take1_0": {"frames": [3, 12]}},
-        {"take1_2": {"frames": [3, 12]}},
-        {"take1_0": {"task": "pour"}, "take1_1": {"task": "stir"}},
+        ({"take1_0": {"frames": [3, 12]}}, "one file of a split log"),
+        ({"take1_2": {"frames": [3, 12]}}, "one file of a split log"),
+        ({"take1_0": {"task": "pour"}, "take1_1": {"task": "stir"}}, "now parts of this take"),
     ],
 )
-def test_an_edit_that_fits_only_a_part_stops_the_run(ids, edits):
+def test_an_edit_that_fits_only_a_part_stops_the_run(ids, edits, cause):
     edit({ids[name]: own for name, own in edits.items()})
-    assert blocking() == ["edit-unmatched"]
+    (finding,) = open_project(SETTINGS).verdict().blocking
+    assert (finding.code, cause in finding.problem) == ("edit-unmatched", True)
 
 
 @pytest.mark.slow

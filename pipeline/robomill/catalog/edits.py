@@ -176,11 +176,12 @@ def _mapped(stretch: Sequence[int], frames: FrameMap, identity: Identity) -> lis
 
 
 def _misplaced(name: str, what: str, identity: Identity) -> Finding:
-    problem = (
-        f"The edits file gives {name} {what}. This episode is the same, with another start or "
-        "rate, so that cannot be placed in it."
-    )
+    cause = "This episode is the same, with another start or rate"
     remedy = f"Give it under its id, {identity.id}, and take it away under {name}."
+    if identity.is_joined and identity.names.get(short_name(name)) == 0:
+        cause = "That was one file of a split log, whose files are now joined into this episode"
+        remedy += " Count the frames from the start of the whole log, as `robomill review` does."
+    problem = f"The edits file gives {name} {what}. {cause}, so that cannot be placed in it."
     return identity.recorded.finding("edit-unmatched", problem, remedy)
 
 
