@@ -62,6 +62,12 @@ def test_only_the_episode_that_is_asked_for_is_read(tmp_path, monkeypatch):
     episodes = robomill.open(write_lerobot(tmp_path / "a"))
     assert (len(episodes), takes_of([episodes[-1], *episodes[1:2]])) == (4, [4, 2])
     assert positions == [3, 1]
+    third, first = episodes[2], episodes[0]
+    for episode, take in ((first, 1), (third, 3)):
+        pairs = zip(episode.pictures(FRONT), episode.pictures(WRIST), strict=True)
+        shown = [list(map(marks.read_picture, pair)) for pair in pairs]
+        assert shown == [[(take, frame)] * 2 for frame in range(len(episode))]
+    assert positions[2:] == [2, 0, 2]
     assert [path.name for path in tmp_path.iterdir()] == ["a"]
 
 

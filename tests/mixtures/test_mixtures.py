@@ -1,3 +1,4 @@
+import json
 import pickle
 import shutil
 import subprocess
@@ -238,3 +239,26 @@ def test_cameras_of_like_names_never_share_a_key(tmp_path, other):
 def test_wrong_weights_are_refused_at_once(tmp_path, mixture, words):
     with pytest.raises(robomill.SettingsError, match=words):
         robomill.run(_settings(tmp_path, mixture))
+
+
+def test_all_items_have_the_subtasks_and_labels_of_any_robot(tmp_path):
+    write_lerobot(tmp_path / "a", [6, 5], cameras=())
+    write_lerobot(tmp_path / "b", [5, 4], 11, cameras=())
+    told = {"subtasks": [{"frames": [0, 2], "text": "reach"}], "labels": {"helped": [[1, 3]]}}
+    (tmp_path / "edits.yaml").write_text(json.dumps({robomill.open(tmp_path / "a")[0].id: told}))
+    sources = {name: {"path": name, "embodiment": name} for name in "ab"}
+    groups = {name: {"tasks": "place"} for name in "ab"}
+    more = {"mixtures": {"all": {}}, "valid_datasets": groups, "windows": {"horizon": 4}}
+    run_steps(write_settings(tmp_path, sources, **more))
+    mixture = MixtureDataset(tmp_path / "build/mixtures/all")
+    held_out = [item for own in mixture.validation_datasets()["valid"].values() for item in own]
+    seen = set()
+    for item in (*mixture, *held_out):
+        state = mixture.unnormalize(STATE, item[STATE], item["embodiment"])
+        (take, *_), frames = np.rint(state[:, :2]).astype(int).T
+        assert item["subtask"] == ("reach" if take == 1 and frames[1] < 2 else "")
+        assert item["helped"].tolist() == [[take == 1 and 1 <= frame < 3] for frame in frames]
+        assert (item["helped_mask"], item["paraphrase"]) == (take < 10, item["task"])
+        assert item.keys() == held_out[0].keys()
+        seen.add(take)
+    assert seen == {1, 2, 11, 12}

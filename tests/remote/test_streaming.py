@@ -1,6 +1,7 @@
 import itertools
 import json
 import multiprocessing
+import pickle
 import traceback
 
 import numpy as np
@@ -88,6 +89,15 @@ def test_windows_equal_those_from_disk_and_only_their_bytes_are_fetched(store, m
     assert store.calls == []
     assert_same(remote, local, batches_of(WindowSampler(remote)))
     assert {call.verb for call in store.calls} == {"GET"}
+
+
+def test_the_members_of_a_mixture_share_one_client(store, monkeypatch):
+    made, session = [], ranges.aws_session
+    monkeypatch.setattr(ranges, "aws_session", lambda: made.append(1) or session())
+    mixture = MixtureDataset(f"{store.remote}/mixtures/all")
+    for own in (mixture, pickle.loads(pickle.dumps(mixture))):
+        assert {item["embodiment"] for item in own.__getitems__(range(40))} == {"arm", "other"}
+    assert (len(mixture.validation_datasets()), len(made)) == (1, 2)
 
 
 def test_a_mixture_and_the_validation_groups_equal_those_from_disk(store):

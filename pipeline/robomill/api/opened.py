@@ -7,7 +7,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from pathlib import Path
@@ -34,10 +34,12 @@ from robomill.ingest.user_episode import EpisodeArrays
 from robomill.ingest.user_steps import arrays_of
 from robomill.report.entries import ReportedFinding, entry_of
 from robomill.report.text import entry_lines
+from robomill.sources.recording import Recording
 from robomill.stages.cache import Glance
 from robomill.stages.inputs import EDITS_FILE, Inputs
 from robomill.stages.project import Project
 from robomill.training.told import Telling
+from robomill.video.clip import Packets
 
 # Any other option can leave episodes out, or needs all of them to be checked.
 _FOR_ONE_EPISODE = {
@@ -88,6 +90,27 @@ class _Entry:
         return [replace(f, source=source, recording=recording, episode=number) for f in findings]
 
 
+@dataclass
+class _Reader:
+    """An open recording. The images of the episode that it read last may be gone with the next."""
+
+    recording: Recording
+    last: tuple[_Entry, CheckedEpisode] | None = None
+
+
+@contextmanager
+def _reading(shard: Shard) -> Iterator[_Reader]:
+    with shard.open() as recording:
+        yield _Reader(recording)
+
+
+def _images_of(entry: _Entry, checked: CheckedEpisode, camera: str) -> Iterator[Picture]:
+    try:
+        yield from read_images(checked, camera, xxhash.xxh3_128())
+    except Unreadable as error:
+        raise FaultyEpisode(entry.named([error.finding])) from None
+
+
 class _Scratch:
     """A folder that goes with its last user in the process that made it."""
 
@@ -106,7 +129,7 @@ class Episodes(Sequence[EpisodeArrays]):
             options = {"max_bad_share": 1} | options
         settings = settings_for(paths, options, self._scratch.path)
         self._inputs = inputs = Inputs(settings, usual_edits=None if "edits" in options else edits)
-        self._pools: dict[tuple[int, int], Pool[Any]] = {}
+        self._pools: dict[tuple[int, int], Pool[_Reader]] = {}
         self._layout: Layout | None = None  # Any other calls for the checks that compare.
         is_lazy = options.keys() <= _FOR_ONE_EPISODE and not (inputs.edits or inputs.edits_fault)
         self._entries = list(self._listed()) if is_lazy else list(self._judged.values())
@@ -167,14 +190,15 @@ class Episodes(Sequence[EpisodeArrays]):
         """An open recording for one user at a time. A reader may be bound to its thread."""
         owner = os.getpid(), threading.get_ident()
         pool = self._pools.setdefault(owner, Pool(_MOST_OPEN_RECORDINGS))
-        return pool.lent(entry.place[:2], entry.shard.open)
+        return pool.lent(entry.place[:2], partial(_reading, entry.shard))
 
-    def _checked(self, entry: _Entry, recording: Any = None) -> CheckedEpisode:
+    def _checked(self, entry: _Entry, reader: _Reader | None = None) -> CheckedEpisode:
         _require_none(entry.faults)
-        if recording is None:
-            with self._lent(entry) as opened:
-                return self._checked(entry, opened)
-        checked = check_alone(entry.shard, recording, entry.position)
+        if reader is None:
+            with self._lent(entry) as lent:
+                return self._checked(entry, lent)
+        reader.last = None
+        checked = check_alone(entry.shard, reader.recording, entry.position)
         _require_none(graded(entry.named(checked.findings), self._inputs.settings.severity))
         for name in entry.blank_labels:
             checked.episode = with_label(checked.episode, name, ())
@@ -184,17 +208,17 @@ class Episodes(Sequence[EpisodeArrays]):
             _require_none(self._judged[entry.place].faults)
         if entry.record and entry.record.recorded_id != checked.record.id:
             raise SourceChanged(f"{entry.shard.files.path} changed after it was checked.")
+        reader.last = entry, checked
         return checked
 
     def _images(self, entry: _Entry, camera: str) -> Iterator[Picture]:
-        """The episode is read again, since a reader's images may be gone with its next read."""
-        with self._lent(entry) as recording:
-            images = read_images(self._checked(entry, recording), camera, xxhash.xxh3_128())
-            try:
-                with closing(images):  # type: ignore[type-var]
-                    yield from images
-            except Unreadable as error:
-                raise FaultyEpisode(entry.named([error.finding])) from None
+        with self._lent(entry) as reader:
+            is_last = reader.last and reader.last[0] is entry
+            checked = reader.last[1] if reader.last and is_last else self._checked(entry, reader)
+            if not isinstance(checked.episode.cameras[camera], Packets):
+                yield from _images_of(entry, checked, camera)
+                return
+        yield from _images_of(entry, checked, camera)  # A video needs no reader.
 
     def _episode(self, entry: _Entry) -> Episode:
         return self._checked(entry).episode

@@ -13,14 +13,14 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import ValidationError
 
 from robomill.core.cache import SharedCache
-from robomill.core.episode import ACTION, STATE, TASK, Camera, Episode, Picture
+from robomill.core.episode import TASK, Camera, Episode, Picture
 from robomill.core.errors import GateClosed, SettingsError
-from robomill.core.findings import Unreadable, listed
+from robomill.core.findings import Unreadable
 from robomill.core.pool import Pool
 from robomill.core.settings.load import explain
 from robomill.core.settings.training import Windows
 from robomill.ingest.records import EpisodeRecord
-from robomill.training.items import Batch, Steps, WindowItems
+from robomill.training.items import Batch, Steps, WindowItems, chosen_columns
 from robomill.training.told import Telling, Told
 from robomill.training.written import as_array
 from robomill.video.clip import Clip, Packets
@@ -80,11 +80,8 @@ class OpenedWindows(WindowItems):
         self._episodes, self._images, self._telling = episodes, images, telling
         self._held: dict[int, tuple[SharedCache, Pool[_Cursor]]] = {}
         first = episodes[0]() if episodes else None
-        known, wanted = first.rows.column_names if first else [], options.get("columns", ())
-        wanted = [*([wanted] if isinstance(wanted, str) else wanted), *telling.labels]
-        if unknown := [key for key in wanted if key not in (*known, *telling.texts)]:
-            raise SettingsError(f"columns: there is no {listed(unknown)}, but {listed(known, 40)}.")
-        self._keys = [key for key in known if key in (STATE, ACTION, *wanted) and key != TASK]
+        known = first.rows.column_names if first else []
+        self._keys = chosen_columns(known, options.get("columns", ()), telling)
         self.cameras = list(first.cameras if first else ())
 
     def __getstate__(self) -> dict[str, Any]:

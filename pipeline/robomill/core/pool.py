@@ -1,6 +1,7 @@
-"""Files that take long to open, kept open for their next use."""
+"""Files and clients that take long to open, kept open for their next use."""
 
 import contextlib
+import os
 import threading
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
@@ -38,3 +39,21 @@ class Pool(Generic[Opened]):
                 oldest = self._idle.pop(0) if len(self._idle) > self._most_idle else None
             if oldest:
                 oldest[2].close()
+
+
+class PerProcess(Generic[Opened]):
+    """Called, it gives what this process has opened. A forked or spawned worker opens its own."""
+
+    def __init__(self, opening: Callable[[], Opened]) -> None:
+        self._opening = opening
+        self._opened: dict[int, Opened] = {}
+        self._locks: dict[int, threading.Lock] = {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return PerProcess, (self._opening,)
+
+    def __call__(self) -> Opened:
+        with self._locks.setdefault(pid := os.getpid(), threading.Lock()):
+            if pid not in self._opened:
+                self._opened[pid] = self._opening()
+            return self._opened[pid]

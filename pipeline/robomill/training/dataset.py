@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from robomill.core.address import address_in
 from robomill.core.episode import ACTION, STATE
-from robomill.core.errors import NotTrainingData, SettingsError
+from robomill.core.errors import NotTrainingData
 from robomill.core.findings import listed
 from robomill.sources.files import visible
 from robomill.stats.windows import reference, relative_mask, relative_windows
@@ -21,7 +21,7 @@ from robomill.store.records import parse
 from robomill.training.card import CARD_FILE
 from robomill.training.images import Size
 from robomill.training.in_bucket import InBucket
-from robomill.training.items import Batch, Steps, WindowItems
+from robomill.training.items import Batch, Steps, WindowItems, chosen_columns
 from robomill.training.normalizer import Normalizer
 from robomill.training.on_disk import OnDisk
 from robomill.training.sampler import Lookahead
@@ -32,6 +32,8 @@ from robomill.writers.lerobot.files import action_bounds
 class WindowDataset(WindowItems):
     """The windows of one folder under `training/`. docs/training.md describes the items."""
 
+    _beside: RemoteFolder | None = None
+
     def __init__(
         self,
         path: str | os.PathLike[str],
@@ -41,7 +43,11 @@ class WindowDataset(WindowItems):
         """`columns` names further columns for the items to hold, as they are stored."""
         address = address_in(path)
         self.path = str(address) if address else Path(path).absolute()
-        self._folder = InBucket(address) if address else OnDisk(Path(self.path), use_frame_cache)
+        self._folder: InBucket | OnDisk = (
+            InBucket(RemoteFolder(address, self._beside))
+            if address
+            else OnDisk(Path(self.path), use_frame_cache)
+        )
         card, data = self._folder.card, self._folder.data
         pads = card.pad_before, card.pad_after
         super().__init__(data.lengths, card.horizon, card.n_obs_steps, pads)
@@ -60,14 +66,9 @@ class WindowDataset(WindowItems):
             stats = stats | {ACTION: card.relative_actions.stats}
             self._mask = relative_mask(data.layout, card.relative_actions.absolute_dimensions)
         self.normalizers = {key: Normalizer(stats[key], card.mode) for key in keys}
-        self._telling = telling = parse(data.read(TOLD_FILE), Telling) or Telling()
-        wanted = [*([columns] if isinstance(columns, str) else columns), *telling.labels]
-        known = [key for key in data.info.features if key not in (*self.cameras, *keys)]
-        if unknown := [key for key in wanted if key not in (*known, *keys, *telling.texts)]:
-            raise SettingsError(
-                f"columns: {self.path} has no {listed(unknown)}. It has {listed(known, 40)}."
-            )
-        self._keys = [*keys, *(key for key in known if key in wanted)]
+        self._telling = parse(data.read(TOLD_FILE), Telling) or Telling()
+        known = [key for key in data.info.features if key not in self.cameras]
+        self._keys = chosen_columns(known, columns, self._telling)
         self._read_keys = list(dict.fromkeys([*self._keys, "task_index"]))
         self._starts, self._tasks = data.starts, data.tasks
 

@@ -3,7 +3,6 @@
 import fnmatch
 import functools
 import math
-import os
 import tempfile
 import threading
 from collections.abc import Sequence
@@ -15,9 +14,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from robomill.core.address import Address
 from robomill.core.cache import SharedCache
 from robomill.core.errors import NotTrainingData
+from robomill.core.pool import PerProcess
 from robomill.store.buckets.remote_folder import RemoteFolder, fetchers
 from robomill.store.records import parse
 from robomill.training.card import CARD_FILE, TrainingCard, required
@@ -125,31 +124,20 @@ class _Rows:
 
 
 class InBucket:
-    def __init__(self, address: Address) -> None:
-        self._remote = remote = RemoteFolder(address)
+    def __init__(self, remote: RemoteFolder) -> None:
         tables = sorted(fnmatch.filter(remote.sizes, files.EPISODE_TABLES))
         meta = remote.read_all([*_META, *tables])
-        self.card = required(parse(meta.get(CARD_FILE, b""), TrainingCard), address)
+        self.card = required(parse(meta.get(CARD_FILE, b""), TrainingCard), remote.address)
         self.data, self.key = _Described(meta, list(map(meta.pop, tables))), remote.key
         self._videos = _Videos(remote, self.data)
         self.images = self._videos.read
-        self._rows_by_process: dict[int, _Rows] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_rows_by_process": {}}
-
-    @property
-    def _rows(self) -> _Rows:
-        if (pid := os.getpid()) not in self._rows_by_process:
-            self._remote.connect()
-            self._rows_by_process.setdefault(pid, _Rows(self._remote, self.data))
-        return self._rows_by_process[pid]
+        self._rows = PerProcess(functools.partial(_Rows, remote, self.data))
 
     def tables(self, episodes: Ints, keys: Sequence[str]) -> dict[str, NDArray[Any]]:
-        return self._rows.tables(episodes, keys)
+        return self._rows().tables(episodes, keys)
 
     def prefetch(
         self, episodes: Ints, frames: Ints, keys: Sequence[str], cameras: Sequence[str]
     ) -> None:
-        self._rows.prefetch(episodes, keys)
+        self._rows().prefetch(episodes, keys)
         self._videos.prefetch(episodes, frames, cameras)

@@ -7,8 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from robomill.core.episode import ACTION, STATE, TASK
+from robomill.core.errors import SettingsError
+from robomill.core.findings import listed
 from robomill.stats.windows import window_counts
 from robomill.training.normalizer import Normalizer
+from robomill.training.told import Telling
 from robomill.video.index import Ints
 
 Batch = dict[str, Any]  # By key, a sequence with the value of each item.
@@ -20,6 +24,14 @@ class Steps(NamedTuple):
     episodes: Ints
     frames: Ints
     is_pad: NDArray[np.bool_]
+
+
+def chosen_columns(known: Sequence[str], columns: Sequence[str], telling: Telling) -> list[str]:
+    """Those that items hold: the state, the action, the labels and the `columns` asked for."""
+    wanted = [*([columns] if isinstance(columns, str) else columns), *telling.labels]
+    if unknown := [key for key in wanted if key not in (*known, *telling.texts)]:
+        raise SettingsError(f"columns: the data has no {listed(unknown)}, but {listed(known, 40)}.")
+    return [key for key in known if key in (STATE, ACTION, *wanted) and key != TASK]
 
 
 class Items(ABC):

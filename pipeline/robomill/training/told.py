@@ -44,6 +44,9 @@ class Told:
         return "\n".join(self.tags)
 
 
+UNTOLD = Told([], [], [], [])
+
+
 @dataclass(frozen=True)
 class Telling:
     """Of a dataset: the further keys that all its items have."""
@@ -63,6 +66,11 @@ class Telling:
             [key for key in flags if columns[key].meaning.kind == "label"],
             [Told.of(own, json.loads(metadata)) for own, metadata in (episodes if texts else ())],
         )
+
+    def joined(self, other: "Telling") -> "Telling":
+        """The keys that either has."""
+        texts, labels = [*self.texts, *other.texts], [*self.labels, *other.labels]
+        return Telling(list(dict.fromkeys(texts)), list(dict.fromkeys(labels)))
 
     def batch(
         self, episodes: Sequence[Told], frames: Sequence[int], tasks: Sequence[str]

@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
 import xxhash
 
 from robomill.core.address import Address
 from robomill.core.errors import NotTrainingData
+from robomill.core.pool import PerProcess
 from robomill.store.buckets.failures import Missing
 from robomill.store.buckets.mirror import Contents
 from robomill.store.buckets.ranges import CONNECTIONS, Answer, RangeClient
@@ -32,9 +33,12 @@ os.register_at_fork(after_in_child=fetchers.cache_clear)
 class RemoteFolder:
     """The stamp lists the files, so reading needs no right to list the bucket."""
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, beside: "RemoteFolder | None" = None) -> None:
+        """`beside` lies in the same bucket, and shares its connections."""
         self.address = address
-        self._clients = {os.getpid(): RangeClient(address)}
+        self._client: PerProcess[RangeClient] = (
+            beside._client if beside else PerProcess(partial(RangeClient, address))
+        )
         version = re.fullmatch(r"((?:.*/)?versions/[0-9a-f]+)(?:/(.*))?", address.key)
         listed = version and fetchers().submit(self._record, f"{version[1]}.json", Contents)
         if (stamp := self._record(address.below(STAMP), Stamp)) is None:
@@ -49,20 +53,9 @@ class RemoteFolder:
                 if entry := contents.files.get(f"{version[2]}/{name}" if version[2] else name):
                     self._digests[name], self._tags[name] = entry.xxh3_128, entry.etag
 
-    def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_clients": {}}
-
-    def _get(self, key: str, span: range | None = None) -> Answer:
-        return self._clients[os.getpid()].get(key, span)
-
-    def connect(self) -> None:
-        """Call in each process before it reads."""
-        if os.getpid() not in self._clients:
-            self._clients = {os.getpid(): RangeClient(self.address)}
-
     def _record(self, key: str, kind: type[Record]) -> Record | None:
         try:
-            return parse(self._get(key).data, kind)
+            return parse(self._client().get(key).data, kind)
         except Missing:
             return None
 
@@ -72,7 +65,7 @@ class RemoteFolder:
 
     def read(self, name: str, span: range | None = None) -> bytes:
         try:
-            answer = self._get(self.address.below(name), span)
+            answer = self._client().get(self.address.below(name), span)
         except Missing:
             answer = None
         if answer is None or not self._is_same(name, answer, span is None):

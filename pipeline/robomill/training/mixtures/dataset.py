@@ -4,6 +4,7 @@ import math
 import operator
 import os
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from robomill.training.items import Batch, Items, Steps
 from robomill.training.mixtures.order import Order
 from robomill.training.mixtures.plan import CAMERA_PREFIX, CARD_FILE, MixtureCard
 from robomill.training.sampler import Lookahead, share_of
+from robomill.training.told import UNTOLD, Telling
 
 Groups = dict[str, dict[str, dataset.WindowDataset]]
 
@@ -30,8 +32,12 @@ Groups = dict[str, dict[str, dataset.WindowDataset]]
 class PaddedWindows(dataset.WindowDataset):
     """One embodiment's windows, in the shape that all of a mixture share."""
 
-    def __init__(self, path: Path, mixture: MixtureCard, embodiment: str) -> None:
-        self.embodiment, self._mixture = embodiment, mixture
+    shared: Telling  # The further keys of all the mixture's embodiments.
+
+    def __init__(
+        self, path: Path, mixture: MixtureCard, embodiment: str, beside: RemoteFolder | None
+    ) -> None:
+        self.embodiment, self._mixture, self._beside = embodiment, mixture, beside
         self._slots = mixture.embodiments[embodiment].cameras
         super().__init__(path)
         if self._folder.key != mixture.embodiments[embodiment].training_key:
@@ -42,7 +48,7 @@ class PaddedWindows(dataset.WindowDataset):
     def _batch(self, steps: Steps) -> Batch:
         plain, episodes = super()._batch(steps), steps.episodes
         count, width, is_pad = len(episodes), self._mixture.width, plain[f"{ACTION}_is_pad"]
-        batch: Batch = {
+        batch = self._further_keys(plain, is_pad) | {
             "source": [self._folder.data.sources[number] for number in episodes],
             "embodiment": [self.embodiment] * count,
             "task": plain["task"],
@@ -61,6 +67,17 @@ class PaddedWindows(dataset.WindowDataset):
             batch[key] = plain[camera] if camera else np.zeros(shape, np.uint8)
             batch[f"{key}_mask"] = np.full(count, camera is not None)
             batch[f"{key}_is_pad"] = is_pad[:, : self.n_obs_steps].copy()
+        return batch
+
+    def _further_keys(self, plain: Batch, is_pad: NDArray[np.bool_]) -> Batch:
+        """What this robot lacks is blank, as it is for an episode without it."""
+        count = len(is_pad)
+        blank = self.shared.batch([UNTOLD] * count, [0] * count, plain["task"])
+        batch: Batch = {key: plain.get(key, texts) for key, texts in blank.items()}
+        for key in self.shared.labels:
+            batch[key] = plain.get(key, np.zeros((*is_pad.shape, 1), bool))
+            batch[f"{key}_mask"] = np.full(count, key in plain)
+            batch[f"{key}_is_pad"] = is_pad.copy()
         return batch
 
     def unnormalize(self, key: str, values: ArrayLike) -> NDArray[np.float64]:
@@ -98,6 +115,9 @@ class MixtureDataset(Items):
             )
         self._card, self._lookahead = card, Lookahead()
         self._members = {name: self._padded(name, TRAIN) for name in card.embodiments}
+        self._shared = reduce(Telling.joined, (own._telling for own in self._members.values()))
+        for member in self._members.values():
+            member.shared = self._shared
         self.seed = card.seed if seed is None else int(seed)
         self.width, self.slots, self.embodiments = card.width, card.slots, list(card.embodiments)
         first = self._members[self.embodiments[0]]
@@ -110,16 +130,17 @@ class MixtureDataset(Items):
         if address := address_in(path):
             self.path, self._lease = str(address), None
             self._output = Workspace(Path(self.path).parent.parent)
-            found = RemoteFolder(address).read_all([CARD_FILE])
-            return parse(found.get(CARD_FILE, b""), MixtureCard)
-        self.path = Path(path).resolve()
+            self._remote: RemoteFolder | None = RemoteFolder(address)
+            return parse(self._remote.read_all([CARD_FILE]).get(CARD_FILE, b""), MixtureCard)
+        self.path, self._remote = Path(path).resolve(), None
         self._lease = lease = Lease(Workspace(self.path.parent.parent), self.path)
         self._output = lease.output
         has_members = (lease.output.root / "training").is_dir()
         return load(lease.folder / CARD_FILE, MixtureCard) if has_members else None
 
     def _padded(self, embodiment: str, side: Side) -> PaddedWindows:
-        return PaddedWindows(self._output.training(embodiment, side), self._card, embodiment)
+        folder = self._output.training(embodiment, side)
+        return PaddedWindows(folder, self._card, embodiment, self._remote)
 
     def set_epoch(self, epoch: int, start: int = 0) -> None:
         """Choose the pass, and skip the `start` items that all ranks together have had of it."""
@@ -157,7 +178,8 @@ class MixtureDataset(Items):
         groups: Groups = {}
         for name, embodiment in self._card.embodiments.items():
             for group in embodiment.groups:
-                groups.setdefault(group, {})[name] = self._padded(name, Side(group))
+                groups.setdefault(group, {})[name] = own = self._padded(name, Side(group))
+                own.shared = self._shared
         return groups
 
 
