@@ -1,11 +1,9 @@
 import json
 
-import numpy as np
 import pytest
 import yaml
 
 import robomill
-from tests.kit import marks
 from tests.kit.formats import write_aloha
 from tests.kit.lerobot import write_lerobot
 from tests.kit.oracle import assert_sound
@@ -48,16 +46,6 @@ def test_init_drafts_the_addresses(cli, store, address, tmp_path):
     assert cli("init", f"{store.url}/in").code == 0
     sources = yaml.safe_load((tmp_path / "work/robomill.yaml").read_text())["sources"]
     assert [own["path"] for own in sources.values()] == [address, f"{store.url}/in/odd [[]1]"]
-
-
-def test_open_takes_an_address_and_removes_its_copy(address):
-    episodes = robomill.open(address)
-    copy, images = episodes._scratch.path, episodes[1].cameras["observation.images.front"]
-    np.testing.assert_array_equal(episodes[1].action, marks.actions(2, 9))
-    del episodes
-    assert [marks.read_picture(image) for image in images()] == [(2, n) for n in range(9)]
-    del images
-    assert not copy.exists()
 
 
 def test_a_wrong_address_is_named(cli, store):

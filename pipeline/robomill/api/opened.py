@@ -18,6 +18,7 @@ import xxhash
 from robomill.api.opened_windows import OpenedWindows
 from robomill.api.options import Paths, settings_for
 from robomill.catalog.episode import CatalogEpisode, Place, place_of
+from robomill.core.address import is_address
 from robomill.core.episode import Episode, Picture
 from robomill.core.errors import GateClosed, SettingsError, SourceChanged
 from robomill.core.findings import Finding, Unreadable, errors_in, graded
@@ -34,10 +35,12 @@ from robomill.ingest.user_episode import EpisodeArrays
 from robomill.ingest.user_steps import arrays_of
 from robomill.report.entries import ReportedFinding, entry_of
 from robomill.report.text import entry_lines
+from robomill.sources.lerobot.reader import LeRobotRecording
 from robomill.sources.recording import Recording
 from robomill.stages.cache import Glance
 from robomill.stages.inputs import EDITS_FILE, Inputs
 from robomill.stages.project import Project
+from robomill.store.buckets.lazy_copy import LazyCopy
 from robomill.training.told import Telling
 from robomill.video.clip import Packets
 
@@ -132,6 +135,11 @@ class Episodes(Sequence[EpisodeArrays]):
         self._pools: dict[tuple[int, int], Pool[_Reader]] = {}
         self._layout: Layout | None = None  # Any other calls for the checks that compare.
         is_lazy = options.keys() <= _FOR_ONE_EPISODE and not (inputs.edits or inputs.edits_fault)
+        self._copies = {
+            name: LazyCopy(inputs.workspace, name, source)
+            for name, source in settings.sources.items()
+            if is_lazy and is_address(source.path)
+        }
         self._entries = list(self._listed()) if is_lazy else list(self._judged.values())
 
     def __getstate__(self) -> dict[str, Any]:
@@ -140,7 +148,8 @@ class Episodes(Sequence[EpisodeArrays]):
     def _listed(self) -> Iterator[_Entry]:
         inputs, settings = self._inputs, self._inputs.settings
         for name in settings.sources:
-            files, recipe = inputs.locate(name), recipe_of(settings, name, False, inputs.code)
+            files = self._copies[name].files if name in self._copies else inputs.locate(name)
+            recipe = recipe_of(settings, name, False, inputs.code)
             _require_none(replace(f, source=name) for f in (files.fault, *files.findings) if f)
             for ordinal, own in enumerate(files.recordings):
                 info = recording_info(shard := Shard(own, recipe, self._scratch.path))
@@ -153,6 +162,8 @@ class Episodes(Sequence[EpisodeArrays]):
     @cached_property
     def _judged(self) -> dict[Place, _Entry]:
         """After all checks, also those that compare episodes. A faulty one keeps its place."""
+        for own in self._copies.values():
+            own.complete()
         verdict = Project(self._inputs, Glance(self._inputs, self._scratch.path)).verdict()
         faults: dict[Place, list[Finding]] = {e.place: [] for e in verdict.catalog.episodes}
         _require_none(fault for fault in verdict.blocking if place_of(fault) not in faults)
@@ -197,8 +208,13 @@ class Episodes(Sequence[EpisodeArrays]):
         if reader is None:
             with self._lent(entry) as lent:
                 return self._checked(entry, lent)
-        reader.last = None
-        checked = check_alone(entry.shard, reader.recording, entry.position)
+        reader.last, recording = None, reader.recording
+        if (own := self._copies.get(str(entry.place[0]))) and isinstance(
+            recording, LeRobotRecording
+        ):
+            names = recording.files_of(entry.position)
+            own.fill(Path(os.path.normpath(recording.path / name)) for name in names)
+        checked = check_alone(entry.shard, recording, entry.position)
         _require_none(graded(entry.named(checked.findings), self._inputs.settings.severity))
         for name in entry.blank_labels:
             checked.episode = with_label(checked.episode, name, ())

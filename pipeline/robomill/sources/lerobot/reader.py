@@ -117,6 +117,14 @@ class LeRobotRecording(Recording):
             if camera in self._cameras:
                 yield from inspection.sharing_faults(self.meta, camera)
 
+    def files_of(self, position: int) -> list[str]:
+        """The data file and the videos that `read` opens."""
+        entry = self.meta.entries[position]
+        return [
+            entry.data_file,
+            *(s.file for key, s in entry.spans.items() if key in self._cameras),
+        ]
+
     def read(self, position: int) -> Episode:
         entry = self.meta.entries[position]
         if self._file is None or self._file.name != entry.data_file:

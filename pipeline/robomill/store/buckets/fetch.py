@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -23,6 +23,8 @@ from robomill.store.buckets.listing import Listed, list_source
 from robomill.store.records import load, save, save_if_changed
 from robomill.store.workspace import Workspace, waiting_lock
 
+_Chunks = Callable[[str, Stored, int], Iterable[bytes | memoryview]]
+
 
 @dataclass(frozen=True)
 class Whole:
@@ -36,7 +38,7 @@ class Whole:
 
 class LocalCopy:
     def __init__(self, workspace: Workspace, name: str, source: Source) -> None:
-        self._name, self._source = name, source
+        self._name, self._source, self._label = name, source, f"Fetching {name}"
         self._address = Address.parse(str(source.path))
         self._home = workspace.copies / name
         self._files, self._parts = self._home / "files", self._home / "parts"
@@ -70,8 +72,11 @@ class LocalCopy:
             self._home.mkdir(parents=True, exist_ok=True)
             with waiting_lock(self._home / "lock"):
                 whole = (None if refresh else self.whole()) or self._update()
+        return self._located(whole.beside)
+
+    def _located(self, beside: list[tuple[str, str]]) -> SourceFiles:
         files = locate(self._name, self._source, self._pattern)
-        return replace(files, findings=(*files.findings, *unread_findings(whole.beside)))
+        return replace(files, findings=(*files.findings, *unread_findings(beside)))
 
     def _update(self) -> Whole:
         bucket = Bucket(self._address)
@@ -81,20 +86,25 @@ class LocalCopy:
             return before
         self._record.unlink(missing_ok=True)
         self._remove_all_but(listed)
-        lacking = self._lacking(listed)
-        self._parts.mkdir(exist_ok=True)
+        self._fetch_all(bucket, listed)
+        shutil.rmtree(self._parts)
+        return self._seal(listed)
+
+    def _fetch_all(self, bucket: Bucket, listed: Listed) -> None:
+        def fetch(key: str) -> None:
+            self._fetch(bucket.chunks, key, listed.objects[key])
+
+        self._parts.mkdir(parents=True, exist_ok=True)
         # The largest first, so that none of them is left to run alone at the end.
-        lacking.sort(key=lambda key: -listed.objects[key].size)
-        label = f"Fetching {self._name}"
-        in_threads(
-            lambda key: self._fetch(bucket, key, listed.objects[key]), lacking, label, TRANSFERS
-        )
+        lacking = sorted(self._lacking(listed), key=lambda key: -listed.objects[key].size)
+        in_threads(fetch, lacking, self._label, TRANSFERS)
         for key in self._lacking(listed):
             raise StoreError(
                 f"The copy of {bucket.name_of(key)} was overwritten. If another key differs from "
                 "it only in case, which this disk does not tell apart, rename one."
             )
-        shutil.rmtree(self._parts)
+
+    def _seal(self, listed: Listed) -> Whole:
         files = list_files(self._root).fingerprint
         whole = Whole(str(self._address), listed.fingerprint, files, listed.beside)
         save(self._record, whole)
@@ -124,19 +134,19 @@ class LocalCopy:
         status = file.stat()
         return f"{json.dumps([key, *stored, status.st_size, status.st_mtime_ns])}\n".encode()
 
-    def _fetch(self, bucket: Bucket, key: str, stored: Stored) -> None:
+    def _fetch(self, chunks: _Chunks, key: str, stored: Stored) -> None:
+        place = str(replace(self._address, key=key))
         # Named after the content, so that a download resumes only within the same object.
-        part = self._parts / digest_of(bucket.name_of(key), stored)
+        part = self._parts / digest_of(place, stored)
         with part.open("ab") as file:
             if file.tell() < stored.size:
-                file.writelines(bucket.chunks(key, stored, file.tell()))
+                file.writelines(chunks(key, stored, file.tell()))
             file.flush()
             os.fsync(file.fileno())
         if (size := part.stat().st_size) != stored.size:
             part.unlink()
             raise StoreError(
-                f"{bucket.name_of(key)} is listed with {stored.size:,} bytes, but {size:,} "
-                "arrived. Run again."
+                f"{place} is listed with {stored.size:,} bytes, but {size:,} arrived. Run again."
             )
         line, target = self._line(key, stored, part), self._root / key
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -9,19 +9,21 @@ import threading
 import time
 import urllib.parse
 import urllib.request
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from robomill.core.address import Address
 from robomill.core.errors import StoreError
+from robomill.core.parallel import stop_if_given_up
 from robomill.store.buckets import failures
-from robomill.store.buckets.bucket import DIGEST_MARK, aws_session
+from robomill.store.buckets.bucket import DIGEST_MARK, Stored, aws_session
 
 CONNECTIONS = 64
 _RETRIES = {"total": 5, "backoff_factor": 0.25}  # They span 7.5 s.
 _TEMPORARY = (408, 429, 500, 502, 503, 504)
 _TIMEOUT_SECONDS = 30
+_CHUNK_BYTES = 2**24
 _SIGNATURE_SECONDS = 60  # A store takes one for 15 minutes, but credentials get renewed.
 _READ_ONLY = "https://www.googleapis.com/auth/devstorage.read_only"
 
@@ -78,6 +80,18 @@ class RangeClient:
         mark = f"x-{'amz' if place.scheme == 's3' else 'goog'}-meta-{DIGEST_MARK}"
         tag = given.headers.get("ETag", "").strip('"')
         return Answer(given.data, int(size or len(given.data)), tag, given.headers.get(mark))
+
+    def chunks(
+        self, key: str, stored: Stored, start: int, stop: int | None = None
+    ) -> Iterator[bytes]:
+        """As `Bucket.chunks`, up to `stop`."""
+        wanted = range(stored.size)[start:stop]
+        for at in range(0, len(wanted), _CHUNK_BYTES):
+            stop_if_given_up()
+            answer = self.get(key, wanted[at : at + _CHUNK_BYTES])
+            if Stored(answer.size, answer.tag or stored.tag) != stored:
+                raise StoreError(f"{replace(self._root, key=key)} has changed. Open it again.")
+            yield answer.data
 
     def _headers(self, url: str) -> Headers:
         """The range is not signed, so one signature serves many requests."""

@@ -1,0 +1,144 @@
+import multiprocessing
+import pickle
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import robomill
+from robomill import FaultyEpisode, StoreError
+from robomill.store.buckets import lazy_copy, ranges
+from tests.kit import marks
+from tests.kit.formats import write_aloha
+from tests.kit.lerobot import FRONT, WRIST, write_lerobot
+
+
+@pytest.fixture(autouse=True)
+def _with_small_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(lazy_copy, "_FEWEST_BYTES", 64)
+    monkeypatch.setattr(ranges, "_CHUNK_BYTES", 2**14)
+
+
+def opened(store, folder, **options):
+    store.upload(folder, "in")
+    return robomill.open(f"{store.url}/in", **options)
+
+
+def held_whole(episodes, folder, pattern="**/*.mp4"):
+    (copy,) = episodes._scratch.path.glob(".robomill/remote/in/files/*/in")
+    names = sorted(file.relative_to(folder) for file in folder.glob(pattern))
+    return [str(n) for n in names if (copy / n).read_bytes() == (folder / n).read_bytes()]
+
+
+def content(episode):
+    return episode.id, episode.columns, [list(episode.pictures(own)) for own in episode.cameras]
+
+
+@pytest.mark.parametrize("version", ["v3.0", "v2.1"])
+def test_only_the_videos_of_the_episode_that_is_asked_for_are_fetched(store, tmp_path, version):
+    folder = write_lerobot(tmp_path / "a", [6, 9, 7], version=version, codec="h264_b_frames")
+    episodes, local = opened(store, folder), robomill.open(folder)
+    assert (len(episodes), held_whole(episodes, folder)) == (3, [])
+    np.testing.assert_equal(content(episodes[2]), content(local[2]))
+    last = "file-001.mp4" if version == "v3.0" else "episode_000002.mp4"
+    assert [name.endswith(last) for name in held_whole(episodes, folder)] == [True, True]
+    np.testing.assert_equal(episodes[1:].windows()[3], local[1:].windows()[3])
+    assert len(store.taken("LIST")) == 1
+
+
+def test_a_camera_that_is_not_chosen_is_not_fetched(store, tmp_path):
+    folder = write_lerobot(tmp_path / "a", [6])
+    episodes = opened(store, folder, cameras={"top": WRIST})
+    assert len(episodes[0].cameras) == 1
+    assert [WRIST in name for name in held_whole(episodes, folder)] == [True]
+
+
+def test_images_among_the_rows_are_fetched_with_their_episode(store, tmp_path):
+    def noisy(episode, frames):
+        return frames ^ np.random.default_rng(episode).integers(0, 8, frames.shape, np.uint8)
+
+    folder = write_lerobot(tmp_path / "a", [20, 21], per_file=1, codec="png", pictures=noisy)
+    episodes = opened(store, folder)
+    assert held_whole(episodes, folder, "data/*/*") == []
+    np.testing.assert_equal(content(episodes[1]), content(robomill.open(folder)[1]))
+    assert held_whole(episodes, folder, "data/*/*") == ["data/chunk-000/file-001.parquet"]
+
+
+def _overlap(folder):
+    (file,) = folder.glob("meta/episodes/*/*")
+    table, key = pq.read_table(file), f"videos/{FRONT}/from_timestamp"
+    pq.write_table(table.drop_columns(key).append_column(key, pa.array([0.0] * 3)), file)
+
+
+def _cut(pattern, size):
+    def damage(folder):
+        file = min(folder.glob(pattern))
+        file.write_bytes(file.read_bytes()[:size])
+
+    return damage
+
+
+def _unlisted(folder):
+    (file,) = folder.glob("meta/episodes/*/*")
+    pq.write_table(pq.read_table(file)[:2], file)
+
+
+def _outcomes(open_it):
+    def outcome(call):
+        try:
+            return call()
+        except FaultyEpisode as error:
+            return [(f.code, f.episode, f.problem) for f in error.findings]
+
+    found = outcome(open_it)
+    if isinstance(found, list):
+        return [found]
+    return [outcome(lambda at=at: found[at].id) for at in range(len(found))]
+
+
+@pytest.mark.parametrize(
+    "damage", [_overlap, _unlisted, _cut("videos/*/*/*", -200), _cut("data/*/*", -9)]
+)
+def test_the_findings_are_those_of_the_folder(store, tmp_path, damage):
+    damage(folder := write_lerobot(tmp_path / "in", [6, 9, 7]))
+    local = _outcomes(lambda: robomill.open(folder))
+    assert _outcomes(lambda: opened(store, folder)) == local
+    assert any(isinstance(outcome, list) for outcome in local)
+
+
+def test_a_video_that_was_replaced_since_is_refused(store, tmp_path):
+    episodes = opened(store, write_lerobot(tmp_path / "a", [6]))
+    video = next(key for key in store.keys("in") if key.endswith(".mp4"))
+    store.put(video, store.get(video)[::-1])
+    for read in (list, robomill.Episodes.windows):
+        with pytest.raises(StoreError, match="has changed"):
+            read(episodes)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_worker_fetches_for_all_and_the_copy_goes_with_its_last_user(store, tmp_path):
+    episodes = opened(store, write_lerobot(tmp_path / "a", [6, 9]))
+    worker = multiprocessing.get_context("fork").Process(target=lambda: episodes[0], daemon=True)
+    worker.start()
+    worker.join(60)
+    store.taken()
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(episodes))[1].action, marks.actions(2, 9)
+    )
+    assert (worker.exitcode, store.calls) == (0, [])
+    copy, images = episodes._scratch.path, episodes[1].cameras[FRONT]
+    episodes = None
+    assert [marks.read_picture(image) for image in images()] == [(2, n) for n in range(9)]
+    del images
+    assert not copy.exists()
+
+
+def test_another_format_is_fetched_at_once(store, tmp_path):
+    (folder := tmp_path / "a").mkdir()
+    write_aloha(folder / "episode_0.hdf5", 5)
+    episodes = opened(store, folder)
+    store.taken()
+    np.testing.assert_equal(content(episodes[0]), content(robomill.open(folder)[0]))
+    assert store.calls == []
