@@ -19,11 +19,11 @@ from robomill.api.opened_windows import OpenedWindows
 from robomill.api.options import Paths, settings_for
 from robomill.catalog.episode import CatalogEpisode, Place, place_of
 from robomill.core.address import is_address
-from robomill.core.episode import Episode, Picture
+from robomill.core.episode import Picture
 from robomill.core.errors import GateClosed, SettingsError, SourceChanged
 from robomill.core.findings import Finding, Unreadable, errors_in, graded
 from robomill.core.layout import Layout, layout_of, widened
-from robomill.core.pool import Pool
+from robomill.core.pool import PerProcess, Pool
 from robomill.ingest.cameras import read_images
 from robomill.ingest.labels import with_label
 from robomill.ingest.part import check_alone, recording_info
@@ -132,7 +132,7 @@ class Episodes(Sequence[EpisodeArrays]):
             options = {"max_bad_share": 1} | options
         settings = settings_for(paths, options, self._scratch.path)
         self._inputs = inputs = Inputs(settings, usual_edits=None if "edits" in options else edits)
-        self._pools: dict[tuple[int, int], Pool[_Reader]] = {}
+        self._pools = PerProcess(dict[int, Pool[_Reader]])  # By thread.
         self._layout: Layout | None = None  # Any other calls for the checks that compare.
         is_lazy = options.keys() <= _FOR_ONE_EPISODE and not (inputs.edits or inputs.edits_fault)
         self._copies = {
@@ -141,9 +141,6 @@ class Episodes(Sequence[EpisodeArrays]):
             if is_lazy and is_address(source.path)
         }
         self._entries = list(self._listed()) if is_lazy else list(self._judged.values())
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_pools": {}}
 
     def _listed(self) -> Iterator[_Entry]:
         inputs, settings = self._inputs, self._inputs.settings
@@ -199,8 +196,7 @@ class Episodes(Sequence[EpisodeArrays]):
 
     def _lent(self, entry: _Entry) -> Any:
         """An open recording for one user at a time. A reader may be bound to its thread."""
-        owner = os.getpid(), threading.get_ident()
-        pool = self._pools.setdefault(owner, Pool(_MOST_OPEN_RECORDINGS))
+        pool = self._pools().setdefault(threading.get_ident(), Pool(_MOST_OPEN_RECORDINGS))
         return pool.lent(entry.place[:2], partial(_reading, entry.shard))
 
     def _checked(self, entry: _Entry, reader: _Reader | None = None) -> CheckedEpisode:
@@ -236,9 +232,6 @@ class Episodes(Sequence[EpisodeArrays]):
                 return
         yield from _images_of(entry, checked, camera)  # A video needs no reader.
 
-    def _episode(self, entry: _Entry) -> Episode:
-        return self._checked(entry).episode
-
     def windows(self, **windows: Any) -> OpenedWindows:
         """Take the keys of the setting `windows`. Every episode is checked first."""
         places = (entry.place for entry in self._entries)
@@ -247,7 +240,7 @@ class Episodes(Sequence[EpisodeArrays]):
         layouts = {id(entry.layout): entry.layout for entry in entries if entry.layout}
         return OpenedWindows(
             [entry.record for entry in entries if entry.record],
-            [partial(self._episode, entry) for entry in entries],
+            [partial(self._checked, entry) for entry in entries],
             [partial(self._images, entry) for entry in entries],
             Telling.of(reduce(widened, layouts.values())) if layouts else Telling(),
             windows,

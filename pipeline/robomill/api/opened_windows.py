@@ -1,10 +1,8 @@
 """Windows straight from recordings, with their values as recorded."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,12 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import ValidationError
 
 from robomill.core.cache import SharedCache
-from robomill.core.episode import TASK, Camera, Episode, Picture
+from robomill.core.episode import TASK, Picture
 from robomill.core.errors import GateClosed, SettingsError
 from robomill.core.findings import Unreadable
-from robomill.core.pool import Pool
+from robomill.core.pool import PerProcess, Pool
 from robomill.core.settings.load import explain
 from robomill.core.settings.training import Windows
+from robomill.ingest.reading import CheckedEpisode
 from robomill.ingest.records import EpisodeRecord
 from robomill.training.items import Batch, Steps, WindowItems, chosen_columns
 from robomill.training.told import Telling, Told
@@ -31,7 +30,7 @@ _MOST_CURSORS = 8
 
 class _Rows(NamedTuple):
     columns: dict[str, NDArray[Any]]
-    videos: dict[str, Packets | None]  # By camera. Only a video can be entered at any frame.
+    videos: dict[str, Packets]  # Of the cameras, only these can be entered at any frame.
     told: Told
 
 
@@ -65,7 +64,7 @@ class OpenedWindows(WindowItems):
     def __init__(
         self,
         records: Sequence[EpisodeRecord],
-        episodes: Sequence[Callable[[], Episode]],
+        episodes: Sequence[Callable[[], CheckedEpisode]],
         images: Sequence[Callable[[str], Iterator[Picture]]],
         telling: Telling,
         options: Mapping[str, Any],
@@ -78,41 +77,40 @@ class OpenedWindows(WindowItems):
         super().__init__(lengths, windows.horizon, windows.n_obs_steps, windows.pads)
         self.normalizers, self._hashes = {}, [record.hash for record in records]
         self._episodes, self._images, self._telling = episodes, images, telling
-        self._held: dict[int, tuple[SharedCache, Pool[_Cursor]]] = {}
-        first = episodes[0]() if episodes else None
+        self._rows = PerProcess(partial(SharedCache, _ROWS_BYTES))
+        self._cursors = PerProcess(partial(Pool[_Cursor], _MOST_CURSORS))
+        first = episodes[0]().episode if episodes else None
         known = first.rows.column_names if first else []
         self._keys = chosen_columns(known, options.get("columns", ()), telling)
         self.cameras = list(first.cameras if first else ())
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_held": {}}
 
     def unnormalize(self, key: str, values: ArrayLike) -> NDArray[np.float64]:
         """They are in the robot's units already."""
         return np.asarray(values, np.float64)
 
     def _load(self, number: int) -> _Rows:
-        episode = self._episodes[number]()
+        episode = self._episodes[number]().episode
         columns = {key: as_array(episode.rows, key) for key in (*self._keys, TASK)}
-        videos = {name: _as_video(own) for name, own in episode.cameras.items()}
+        videos = {  # Made anew, since the checked ones keep their whole episode in memory.
+            name: Packets(own.clip, own.size, own.depth)
+            for name, own in episode.cameras.items()
+            if isinstance(own, Packets)
+        }
         return _Rows(columns, videos, Told.of(episode.annotations, dict(episode.metadata)))
 
     def _batch(self, steps: Steps) -> Batch:
-        empty = SharedCache(_ROWS_BYTES), Pool[_Cursor](_MOST_CURSORS)
-        cache, cursors = self._held.setdefault(os.getpid(), empty)
         values: dict[str, list[Any]] = {key: [] for key in (*self._keys, TASK, *self.cameras)}
         told = []
         for number, frames in zip(steps.episodes.tolist(), steps.frames, strict=True):
-            rows = cache.get(number, lambda: self._load(number), _bytes_of)  # noqa: B023
+            rows = self._rows().get(number, partial(self._load, number), _bytes_of)
             told.append(rows.told)
             for key, column in rows.columns.items():
                 values[key].append(column[frames])
             observed = frames[: self.n_obs_steps]
-            for camera, video in rows.videos.items():
-                span = range(observed[0], observed[-1] + 1)
-                images = (
-                    _decoded(video, span) if video else self._read(cursors, number, camera, span)
-                )
+            span = range(observed[0], observed[-1] + 1)
+            for camera in self.cameras:
+                video = rows.videos.get(camera)
+                images = _decoded(video, span) if video else self._read(number, camera, span)
                 own = np.stack(images)[observed - span.start]
                 values[camera].append(own[..., None].astype(np.float32) if own.ndim == 3 else own)
         batch = {
@@ -124,22 +122,18 @@ class OpenedWindows(WindowItems):
         columns = {key: np.stack(values[key]) for key in self._keys}
         return batch | self._with_pads(steps, columns, {key: values[key] for key in self.cameras})
 
-    def _read(self, cursors: Pool[_Cursor], number: int, camera: str, span: range) -> list[Picture]:
+    def _read(self, number: int, camera: str, span: range) -> list[Picture]:
         def start() -> closing[_Cursor]:
             return closing(_Cursor(partial(self._images[number], camera), self.n_obs_steps))
 
-        with cursors.lent((number, camera), start) as cursor:
+        with self._cursors().lent((number, camera), start) as cursor:
             return cursor.read(span)
-
-
-def _as_video(camera: Camera) -> Packets | None:
-    return Packets(camera.clip, camera.size, camera.depth) if isinstance(camera, Packets) else None
 
 
 def _decoded(video: Packets, span: range) -> list[Picture]:
     clip = Clip(video.clip.path, video.clip.first_frame + span.start, len(span))
     try:
-        return list(replace(video, clip=clip).read())
+        return list(Packets(clip, video.size, video.depth).read())
     except Unreadable as error:
         raise GateClosed(f"{error} `deep=True` finds all such episodes first.") from None
 

@@ -4,12 +4,12 @@ import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from robomill.core.episode import Picture
 from robomill.core.parallel import in_threads
+from robomill.core.pool import PerProcess
 from robomill.store.lease import Lease
 from robomill.training.images import Size, image_type
 from robomill.training.written import WrittenDataset
@@ -25,18 +25,15 @@ class CachedImages:
         self._lease, self._folder = lease, folder
         first_rows = json.loads((folder / _FIRST_ROWS).read_bytes())
         self._first_rows = np.array([first_rows[name] for name in dataset.hashes])
-        self._arrays: dict[str, Picture] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_arrays": {}}
+        self._arrays = PerProcess(dict[str, Picture])
 
     def read(self, episodes: Ints, frames: Ints, cameras: Sequence[str]) -> dict[str, Picture]:
-        rows = self._first_rows[episodes, None] + frames
+        rows, arrays = self._first_rows[episodes, None] + frames, self._arrays()
         for camera in cameras:
             self._lease.require_same(path := self._folder / f"{camera}.npy")
-            if camera not in self._arrays:
-                self._arrays[camera] = np.load(path, mmap_mode="r").view(np.ndarray)
-        return {camera: self._arrays[camera][rows] for camera in cameras}
+            if camera not in arrays:
+                arrays[camera] = np.load(path, mmap_mode="r").view(np.ndarray)
+        return {camera: arrays[camera][rows] for camera in cameras}
 
 
 def cache_bytes(dataset: WrittenDataset, size: Size) -> int:

@@ -19,7 +19,7 @@ from robomill.core.cache import SharedCache
 from robomill.core.episode import Picture
 from robomill.core.layout import View
 from robomill.core.parallel import worker_count
-from robomill.core.pool import Pool
+from robomill.core.pool import PerProcess, Pool
 from robomill.training.written import WrittenDataset
 from robomill.video.clip import Clip, clip_pictures
 from robomill.video.decode import Decoder
@@ -79,12 +79,11 @@ os.register_at_fork(after_in_child=of_the_process.cache_clear)  # A fork has no 
 
 
 class VideoImages(ABC):
-    def __init__(self, dataset: WrittenDataset) -> None:
-        self._dataset, self._token = dataset, uuid.uuid4().hex
-        self._memory: defaultdict[str, Recycler] = defaultdict(Recycler)  # By camera.
+    """The base of a training folder, which gives the bytes of its videos."""
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_memory": defaultdict(Recycler)}
+    def __init__(self, data: WrittenDataset) -> None:
+        self.data, self._token = data, uuid.uuid4().hex
+        self._memory = PerProcess(partial(defaultdict[str, Recycler], Recycler))  # By camera.
 
     @abstractmethod
     def _size_of(self, path: Path) -> int: ...
@@ -92,14 +91,14 @@ class VideoImages(ABC):
     @abstractmethod
     def _read(self, path: Path, span: range) -> bytes: ...
 
-    def read(
+    def images(
         self, episodes: Ints, frames: Ints, cameras: Sequence[str], size: Size
     ) -> dict[str, Picture]:
         """`frames` has a row for each of `episodes`."""
         shared, places, batch = of_the_process(), self._places(episodes, frames, cameras), {}
         for camera in cameras:
-            shape, dtype = image_type(self._dataset.layout.cameras[camera], size)
-            batch[camera] = self._memory[camera].empty((*frames.shape, *shape), dtype)
+            shape, dtype = image_type(self.data.layout.cameras[camera], size)
+            batch[camera] = self._memory()[camera].empty((*frames.shape, *shape), dtype)
 
         def fill(run: Clip) -> None:
             video, data = self._packets(run)
@@ -116,7 +115,7 @@ class VideoImages(ABC):
         places: _Places = {}
         for camera in cameras:
             for window, own in enumerate(frames.tolist()):
-                clip = self._dataset.clips[camera][episodes[window]]
+                clip = self.data.clips[camera][episodes[window]]
                 in_file = places.setdefault(clip.path, {})
                 for step, frame in enumerate(own):
                     in_file.setdefault(clip.first_frame + frame, []).append((camera, window, step))

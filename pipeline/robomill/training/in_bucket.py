@@ -43,32 +43,6 @@ class _Described(WrittenDataset):
         return self._meta.get(name, b"")
 
 
-class _Videos(VideoImages):
-    def __init__(self, folder: RemoteFolder, dataset: WrittenDataset) -> None:
-        super().__init__(dataset)
-        self._folder = folder
-
-    def _size_of(self, path: Path) -> int:
-        return self._folder.sizes[str(path)]
-
-    def _read(self, path: Path, span: range) -> bytes:
-        return self._folder.read(str(path), span)
-
-    def _packets(self, run: Clip) -> tuple[JoinedVideo, bytes]:
-        if (video := self._video(run.path)) is None:
-            raise NotTrainingData(
-                f"{self._folder.address} was written by robomill 0.1. Download it, or run again."
-            )
-        fetch = functools.partial(self._read, run.path, video.bytes_of(run))
-        return video, of_the_process().fetched.get((self._token, run), fetch, len)
-
-    def prefetch(self, episodes: Ints, frames: Ints, cameras: Sequence[str]) -> None:
-        for run in self._runs(self._places(episodes, frames, cameras)):
-            if (self._token, run) not in of_the_process().fetched:
-                # A failure here is met again by the one that needs the bytes.
-                fetchers().submit(lambda run: bool(self._packets(run)), run)
-
-
 class _Rows:
     """Whole columns in temporary files, which fill up as data files are fetched."""
 
@@ -123,14 +97,13 @@ class _Rows:
         self._files[key].flush()
 
 
-class InBucket:
+class InBucket(VideoImages):
     def __init__(self, remote: RemoteFolder) -> None:
         tables = sorted(fnmatch.filter(remote.sizes, files.EPISODE_TABLES))
         meta = remote.read_all([*_META, *tables])
         self.card = required(parse(meta.get(CARD_FILE, b""), TrainingCard), remote.address)
-        self.data, self.key = _Described(meta, list(map(meta.pop, tables))), remote.key
-        self._videos = _Videos(remote, self.data)
-        self.images = self._videos.read
+        super().__init__(_Described(meta, list(map(meta.pop, tables))))
+        self.key, self._remote = remote.key, remote
         self._rows = PerProcess(functools.partial(_Rows, remote, self.data))
 
     def tables(self, episodes: Ints, keys: Sequence[str]) -> dict[str, NDArray[Any]]:
@@ -140,4 +113,21 @@ class InBucket:
         self, episodes: Ints, frames: Ints, keys: Sequence[str], cameras: Sequence[str]
     ) -> None:
         self._rows().prefetch(episodes, keys)
-        self._videos.prefetch(episodes, frames, cameras)
+        for run in self._runs(self._places(episodes, frames, cameras)):
+            if (self._token, run) not in of_the_process().fetched:
+                # A failure here is met again by the one that needs the bytes.
+                fetchers().submit(lambda run: bool(self._packets(run)), run)
+
+    def _size_of(self, path: Path) -> int:
+        return self._remote.sizes[str(path)]
+
+    def _read(self, path: Path, span: range) -> bytes:
+        return self._remote.read(str(path), span)
+
+    def _packets(self, run: Clip) -> tuple[JoinedVideo, bytes]:
+        if (video := self._video(run.path)) is None:
+            raise NotTrainingData(
+                f"{self._remote.address} was written by robomill 0.1. Download it, or run again."
+            )
+        fetch = functools.partial(self._read, run.path, video.bytes_of(run))
+        return video, of_the_process().fetched.get((self._token, run), fetch, len)

@@ -22,24 +22,7 @@ from robomill.training.written import WrittenDataset
 from robomill.video.index import Ints
 
 
-class _Videos(VideoImages):
-    def __init__(self, lease: Lease, dataset: WrittenDataset) -> None:
-        super().__init__(dataset)
-        self._lease = lease
-
-    def _size_of(self, path: Path) -> int:
-        self._lease.require_same(path)
-        return path.stat().st_size
-
-    def _read(self, path: Path, span: range) -> bytes:
-        try:
-            with path.open("rb", buffering=0) as file:
-                return os.pread(file.fileno(), len(span), span.start)
-        finally:
-            self._lease.require_same(path)  # Afterwards, so that no other file can slip in.
-
-
-class OnDisk:
+class OnDisk(VideoImages):
     def __init__(self, path: Path, use_frame_cache: bool) -> None:
         self._lease, self._use_frame_cache = Lease(_output_of(path), path), use_frame_cache
         self.card = _card_of(self._lease.folder)
@@ -47,9 +30,9 @@ class OnDisk:
 
     def _open(self) -> None:
         lease, stamp = self._lease, read_stamp(self._lease.folder)
-        self.data, self.key = WrittenDataset(lease.folder), stamp and stamp.key
+        super().__init__(WrittenDataset(lease.folder))
         self._tables: dict[str, NDArray[Any]] = {}  # Each process reads its own, on first use.
-        self._videos, self._cached = _Videos(lease, self.data), None
+        self.key, self._cached = stamp and stamp.key, None
         frames = lease.output.frames(self.card.embodiment)
         cached = read_stamp(frames) if self._use_frame_cache else None
         if cached and cached.key == self.card.frames_key:
@@ -78,7 +61,18 @@ class OnDisk:
     ) -> dict[str, Picture]:
         if self._cached and size == self.card.image_size:
             return self._cached.read(episodes, frames, cameras)
-        return self._videos.read(episodes, frames, cameras, size)
+        return super().images(episodes, frames, cameras, size)
+
+    def _size_of(self, path: Path) -> int:
+        self._lease.require_same(path)
+        return path.stat().st_size
+
+    def _read(self, path: Path, span: range) -> bytes:
+        try:
+            with path.open("rb", buffering=0) as file:
+                return os.pread(file.fileno(), len(span), span.start)
+        finally:
+            self._lease.require_same(path)  # Afterwards, so that no other file can slip in.
 
 
 def _card_of(folder: Path) -> TrainingCard:

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import BinaryIO
 
 import av
 import numpy as np
@@ -22,26 +22,18 @@ Decoder = av.VideoCodecContext
 Setup = tuple[str, bytes | None, int, int]
 
 
-class FrameReader:
+class FrameReader(contextlib.ExitStack):
     """Random access to the frames of one video. Not to be shared between threads."""
 
     def __init__(self, path: Path) -> None:
+        super().__init__()
         self.index = index = read_index(path)
         self._decoder = new_decoder(index)
         # Looking into the packets takes long, and joined files need none of it.
         self._stream = None if index.is_joined else index.bitstream
         self._entries = self._stream.entries if self._stream else index.samples.keys
         self._entry_frames = np.flatnonzero(self._entries[index.packets])
-        self._file = path.open("rb", buffering=0)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._file.close()
+        self._file = self.enter_context(path.open("rb", buffering=0))
 
     def frames(self, first: int, count: int) -> Iterator[av.VideoFrame]:
         """Yield frames as they are stored. `shown_image` turns one into the image that is shown."""
