@@ -15,7 +15,8 @@ import pytest
 from robomill.core.errors import GateClosed, SettingsError
 from robomill.stages import train as train_stage
 from robomill.store.stamps import read_stamp
-from robomill.training.dataset import WindowDataset, validation_datasets
+from robomill.training.dataset import WindowDataset
+from robomill.training.mixtures.dataset import validation_datasets
 from robomill.training.normalizer import Normalizer
 from robomill.writers.lerobot.writer import LeRobotWriter
 from robomill.writers.plan import whole_plan

@@ -13,12 +13,10 @@ from robomill.core.address import address_in
 from robomill.core.episode import ACTION, STATE
 from robomill.core.errors import NotTrainingData
 from robomill.core.findings import listed
-from robomill.sources.files import visible
 from robomill.stats.windows import reference, relative_mask, relative_windows
 from robomill.store.buckets.remote_folder import RemoteFolder
 from robomill.store.lease import Replaced
 from robomill.store.records import parse
-from robomill.training.card import CARD_FILE
 from robomill.training.images import Size
 from robomill.training.in_bucket import InBucket
 from robomill.training.items import Batch, Steps, WindowItems, chosen_columns
@@ -128,25 +126,3 @@ def normalized_action_bounds(folder: Path) -> tuple[float, float]:
     normalized = map(dataset.normalizers[ACTION].normalize, blocks)
     bounds = np.array([(block.min(), block.max()) for block in normalized])
     return float(bounds.min()), float(bounds.max())
-
-
-def validation_datasets(output: str | os.PathLike[str]) -> dict[str, dict[str, WindowDataset]]:
-    """Return `{group: {embodiment: dataset}}` for an output folder, or its `training` folder."""
-    groups: dict[str, dict[str, WindowDataset]] = {}
-    for folder in _validation_folders(Path(output)):
-        groups.setdefault(folder.parent.name, {})[folder.name] = WindowDataset(folder)
-    return groups
-
-
-def _validation_folders(output: Path) -> list[Path]:
-    root = output.parent if output.name == "training" else output
-    if address := address_in(root):
-        files = [Path(name) for name in RemoteFolder(address).sizes if name.endswith(CARD_FILE)]
-        if files:
-            found = (file.parents[1] for file in files if file.parts[:2] == ("training", "valid"))
-            return sorted(root / folder for folder in found)
-    training = output / "training" if (output / "training").is_dir() else output
-    if not (training / "train").is_dir() and not (training / "valid").is_dir():
-        raise NotTrainingData(f"{output} holds no training data. Run `robomill run` first.")
-    groups = visible(training.glob("valid/*/"))
-    return [folder for group in groups for folder in visible(group.glob("*/"))]

@@ -1,5 +1,6 @@
 """Read a mixture's windows."""
 
+import fnmatch
 import math
 import operator
 import os
@@ -15,21 +16,23 @@ from robomill.core.address import address_in
 from robomill.core.episode import ACTION, STATE
 from robomill.core.errors import NotTrainingData
 from robomill.core.sides import TRAIN, Side
+from robomill.sources.files import visible
 from robomill.store.buckets.remote_folder import RemoteFolder
 from robomill.store.lease import Lease
 from robomill.store.records import load, parse
 from robomill.store.workspace import Workspace
-from robomill.training import dataset
+from robomill.training.card import CARD_FILE as TRAINING_CARD
+from robomill.training.dataset import WindowDataset
 from robomill.training.items import Batch, Items, Steps
 from robomill.training.mixtures.order import Order
 from robomill.training.mixtures.plan import CAMERA_PREFIX, CARD_FILE, MixtureCard
 from robomill.training.sampler import Lookahead, share_of
 from robomill.training.told import UNTOLD, Telling
 
-Groups = dict[str, dict[str, dataset.WindowDataset]]
+Groups = dict[str, dict[str, WindowDataset]]
 
 
-class PaddedWindows(dataset.WindowDataset):
+class PaddedWindows(WindowDataset):
     """One embodiment's windows, in the shape that all of a mixture share."""
 
     shared: Telling  # The further keys of all the mixture's embodiments.
@@ -185,7 +188,23 @@ class MixtureDataset(Items):
 
 def validation_datasets(output: str | os.PathLike[str]) -> Groups:
     """Return `{group: {embodiment: dataset}}` for an output folder, a version or a mixture."""
-    is_in_mixtures = address_in(output) and Path(output).parent.name == "mixtures"
-    if is_in_mixtures or Path(output, CARD_FILE).is_file():
+    folder, groups = Path(output), Groups()
+    if (folder / CARD_FILE).is_file() or (address_in(output) and folder.parent.name == "mixtures"):
         return MixtureDataset(output).validation_datasets()
-    return dataset.validation_datasets(output)
+    for own in _validation_folders(folder):
+        groups.setdefault(own.parent.name, {})[own.name] = WindowDataset(own)
+    return groups
+
+
+def _validation_folders(output: Path) -> list[Path]:
+    root = output.parent if output.name == "training" else output
+    if address := address_in(root):
+        cards = fnmatch.filter(RemoteFolder(address).sizes, f"training/*/{TRAINING_CARD}")
+        if cards:
+            found = fnmatch.filter(cards, "training/valid/*")
+            return sorted(root / Path(name).parents[1] for name in found)
+    training = output / "training" if (output / "training").is_dir() else output
+    if not (training / "train").is_dir() and not (training / "valid").is_dir():
+        raise NotTrainingData(f"{output} holds no training data. Run `robomill run` first.")
+    groups = visible(training.glob("valid/*/"))
+    return [folder for group in groups for folder in visible(group.glob("*/"))]
