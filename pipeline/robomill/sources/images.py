@@ -63,6 +63,11 @@ def _channels_last(image: Picture) -> Picture:
     return image[..., 0] if image.shape[2:] == (1,) else image
 
 
+def _scale_of(image: Picture) -> str:
+    """In one channel, the type says whether a value is grey, millimetres or metres."""
+    return "float" if image.dtype.kind == "f" else "byte" if image.dtype == np.uint8 else "count"
+
+
 def frames_of(read: Callable[[], Iterable[Picture]]) -> Frames:
     """Wrap stored images. The first one tells their size, and whether they are depth."""
     first = _channels_last(next(iter(read())))
@@ -83,6 +88,9 @@ def frames_of(read: Callable[[], Iterable[Picture]]) -> Frames:
             if image.shape != first.shape:
                 problem = f"Image {number} has the shape {image.shape}, not {first.shape}."
                 raise Unreadable("video-size", problem)
+            if image.ndim == 2 and _scale_of(image) != _scale_of(first):
+                problem = f"Image {number} holds {image.dtype}, and the first {first.dtype}."
+                raise Unreadable("picture-undecodable", problem)
             if depth is None and image.dtype.kind == "f":
                 if not -0.01 < image.min() <= image.max() < 256:
                     held = f"{image.min():g} to {image.max():g}"
