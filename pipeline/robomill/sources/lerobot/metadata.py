@@ -239,7 +239,9 @@ def open_parquet(root: Path, name: str) -> pq.ParquetFile:
     try:
         with concerning(file=name):
             refuse_lfs_pointer(path)
-        return pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
+        return pq.ParquetFile(
+            path, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
+        )
     except FileNotFoundError:
         raise Unreadable("file-missing", "The file does not exist.", saving, name) from None
     except pa.ArrowInvalid:
