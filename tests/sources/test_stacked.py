@@ -114,6 +114,23 @@ def test_each_episode_may_have_one_more_observation(tmp_path, ending):
 
 
 @pytest.mark.parametrize("ending", ["npz", "hdf5"])
+@pytest.mark.parametrize(("join", "key"), [(np.concatenate, "lengths"), (np.stack, "actions")])
+def test_an_outcome_that_comes_with_the_last_observation_stays(tmp_path, ending, join, key):
+    outcomes = [flags([5], 6), flags([], 6), flags([5], 6)]
+    arrays = {
+        "actions": join([marks.actions(take, 5) for take in (1, 2, 3)]),
+        "state": join([marks.states(take, 6) for take in (1, 2, 3)]),
+        "success": join(outcomes),
+        "reward": join(outcomes) * 2.0,
+        "lengths": np.full(3, 5),
+    }
+    episodes = read_all(save(tmp_path / f"a.{ending}", arrays), state=["state"], episode_key=key)
+    assert_parted(episodes, (5, 5, 5))
+    assert [own.success for own in episodes] == [True, False, True]
+    assert [own.rows["reward"][-1].as_py() for own in episodes] == [2, 0, 2]
+
+
+@pytest.mark.parametrize("ending", ["npz", "hdf5"])
 @pytest.mark.parametrize(
     "padding", [{"lengths": np.array(LENGTHS)}, {"valid": np.greater.outer(LENGTHS, range(16))}]
 )

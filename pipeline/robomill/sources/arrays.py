@@ -1,17 +1,46 @@
-"""Per-frame values in an HDF5 dataset or a Zarr array. Both are sliced as NumPy's arrays are."""
+"""Per-frame values in a file's arrays. HDF5's and Zarr's are sliced as NumPy's are."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robomill.core.findings import Unreadable
 from robomill.core.fixes import SetOption, fix
 from robomill.sources.images import decode_image, is_image_file
 from robomill.sources.parts import Parts
+from robomill.sources.plain import refuse_many_values
 
 _BYTES_AT_A_TIME = 8_000_000
+
+
+class Stored(NamedTuple):
+    """An array that is read only when it is needed, and images one at a time."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    whole: Callable[[], NDArray[Any]]
+    each: Callable[[], Iterable[Any]]
+
+    @classmethod
+    def of(cls, values: Any) -> Self:
+        return cls(values.shape, values.dtype, lambda: np.asarray(values), lambda: iter(values))
+
+    def rows(self, first: int, stop: int) -> "Stored":
+        whole, each = lambda: self.whole()[first:stop], lambda: islice(self.each(), first, stop)
+        return Stored((stop - first, *self.shape[1:]), self.dtype, whole, each)
+
+    def layer(self, at: int) -> "Stored":
+        whole, each = lambda: self.whole()[at], lambda: next(islice(self.each(), at, None))
+        return Stored(self.shape[1:], self.dtype, whole, each)
+
+    def constant(self) -> Any:
+        """As a value that an episode has once."""
+        refuse_many_values(math.prod(self.shape))
+        return self.whole()
 
 
 def in_slices(array: Any, start: int, stop: int) -> Iterator[Any]:

@@ -1,8 +1,9 @@
 """What a reader is: one file or dataset folder that gives episodes, as its settings ask."""
 
+import contextlib
 import fnmatch
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,8 +27,8 @@ _ONLY_FOR = {
 }
 
 
-class Recording(ABC):
-    """Opening is cheap, and episodes are read in any order.
+class Recording(contextlib.ExitStack):
+    """Opening is cheap, and episodes are read in any order. Closing releases its files.
 
     A setting may spell a key as it is stored or as it is written, or name a group above it.
     """
@@ -48,10 +49,15 @@ class Recording(ABC):
     own_settings: Sequence[str] = ()  # Those it follows, of the ones that most formats do not.
 
     def __init__(self, path: Path, source: Source) -> None:
+        super().__init__()
         self.path = path
         self.source = source
         self.numbers: Sequence[int] = ()
         self.metadata: dict[str, Any] = {}
+        self.survey()
+
+    def survey(self) -> None:
+        """Find the episodes."""
 
     @abstractmethod
     def read(self, position: int) -> Episode:
@@ -60,9 +66,6 @@ class Recording(ABC):
     def inspect(self) -> Iterator[Finding]:
         """Yield the faults that only the recording as a whole shows."""
         return iter(())
-
-    def close(self) -> None:  # noqa: B027
-        """Release open files."""
 
     def number_by_name(self, name: str) -> None:
         """For a recording of one episode, which may be named like episode_7."""

@@ -3,10 +3,9 @@
 Taken for one episode, they would give training windows that run from each into the next.
 """
 
-import functools
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -16,14 +15,14 @@ from numpy.typing import NDArray
 from robomill.core.findings import Unreadable
 from robomill.core.fixes import Fix, SetOption, asking, dropping, fix
 from robomill.core.vocabulary import words_of
+from robomill.sources.arrays import Stored
 from robomill.sources.images import is_image
 from robomill.sources.last_observation import LEFT_OUT
 from robomill.sources.parts import Keys, Parts, keeping, lacking
-from robomill.sources.plain import refuse_many_values
 from robomill.sources.recording import Recording
 
 Values = NDArray[Any]
-Arrays = Mapping[str, "Stored"]
+Arrays = Mapping[str, Stored]
 
 EPISODE = "episodes?|eps?|demos?|traj|trajectory|rollout"
 _IDS = re.compile(rf"({EPISODE})( (id|idx|index|num|number)s?)?|.* ({EPISODE}) (id|idx|index)s?")
@@ -39,17 +38,12 @@ _LEAST_STEPS = 16
 _MOST_ROWS = 50_000_000
 
 
-class Stored(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    whole: Callable[[], Values]
-
-
 class Place(NamedTuple):
     """Where an episode's frames lie in an array."""
 
     first: int
     layer: int | None = None  # In an array of (episodes, frames, ...), the episode.
+    extra: int = 0  # The rows that follow its last action.
 
 
 @dataclass(frozen=True)
@@ -74,7 +68,9 @@ class Stack:
         extra = self.extra_frames(shape)
         if extra is None or extra > self.has_last:
             return None
-        return Place(0, position) if self.steps else Place(self.edges[position] + extra * position)
+        if self.steps:
+            return Place(0, position, extra)
+        return Place(self.edges[position] + extra * position, None, extra)
 
     def extra_frames(self, shape: Sequence[int]) -> int | None:
         """How many more an episode has in this array than it has actions, if that is 0 or 1."""
@@ -102,13 +98,8 @@ class Stack:
                 parts.leave_out(key, "which tells where the episodes lie")
             else:
                 parts.note(f"{key} is taken to hold one value for each episode.")
-                parts.add_value(key, functools.partial(_row, arrays[key], position))
+                parts.add_value(key, arrays[key].layer(position).constant)
         return keys
-
-
-def _row(array: Stored, position: int) -> Any:
-    refuse_many_values(math.prod(array.shape[1:]))
-    return array.whole()[position]
 
 
 def may_part_episodes(key: str) -> bool:

@@ -13,7 +13,8 @@ from robomill.core.episode import FRAME_INDEX, TIMESTAMP
 from robomill.core.findings import Undecided, Unreadable
 from robomill.core.fixes import AskOption, asking
 from robomill.core.vocabulary import words_of
-from robomill.sources.folders.table import Fault, Numbers, Table
+from robomill.sources.arrays import Stored
+from robomill.sources.folders.table import Fault, Table, is_flat
 from robomill.sources.parts import Parts, lacking, without
 from robomill.sources.rates import round_rate
 
@@ -37,7 +38,7 @@ def take_clock(table: Table, parts: Parts) -> NDArray[np.float64] | None:
     _join_stamps(table)
     key = _time_key(table, parts)
     counter = table.columns.get(FRAME_INDEX)
-    if isinstance(counter, Numbers) and not counter.shape and parts.is_wanted(FRAME_INDEX):
+    if is_flat(counter) and parts.is_wanted(FRAME_INDEX):
         del table.columns[FRAME_INDEX]
         parts.columns[FRAME_INDEX] = to_column(from_zero(counter.whole()).astype(np.int64))
     if key is None:
@@ -65,14 +66,11 @@ def _join_stamps(table: Table) -> None:
     for key, fraction in list(table.columns.items()):
         name = re.sub(r"(?<![a-z])(?:n|nano)(?=sec(ond)?s?$)", "", key)
         whole = table.columns.get(name)
-        if name != key and isinstance(whole, Numbers) and isinstance(fraction, Numbers):
+        if name != key and isinstance(whole, Stored) and isinstance(fraction, Stored):
             seconds, nanoseconds = whole.whole(), fraction.whole()
-            if (
-                whole.shape == fraction.shape
-                and not (seconds % 1).any()
-                and nanoseconds.max() < 1e9
-            ):
-                table.columns[name] = Numbers.of(seconds + nanoseconds / 1e9)
+            are_whole = whole.shape == fraction.shape and not (seconds % 1).any()
+            if are_whole and nanoseconds.max() < 1e9:
+                table.columns[name] = Stored.of(seconds + nanoseconds / 1e9)
                 del table.columns[key]
 
 
@@ -110,7 +108,7 @@ def _stored_times(table: Table, key: str) -> NDArray[Any]:
     column = table.columns[key]
     if isinstance(column, Fault):
         raise table.refusal(key, column)
-    if isinstance(column, Numbers) and column.shape in ((), (1,)):
+    if isinstance(column, Stored) and column.shape[1:] in ((), (1,)):
         times = column.whole().ravel()
         for row in np.flatnonzero(~np.isfinite(times)):
             raise table.refusal(key, Fault(f"because it is {times[row]} in row {row + 1}"))

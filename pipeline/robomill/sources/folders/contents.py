@@ -1,7 +1,7 @@
 """The files beside a table. Each video and each run of images is a camera."""
 
 import functools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -51,7 +51,7 @@ class Cameras:
                         rates.add(video.fps and round_rate(video.fps))
         return rates.pop() if len(rates) == 1 else None
 
-    def add_images(self, runs: Collection[Run], named: Mapping[str, Sequence[str]]) -> None:
+    def add_images(self, runs: Collection[Run], named: Mapping[str, list[str]]) -> None:
         """`named` has the images that the table names for each row, which go by nothing else."""
         parts, starts = self.parts, dict[float, str]()
         for key, names in named.items():
@@ -61,21 +61,17 @@ class Cameras:
                 parts.note(f"The images of {key} that no row names are left out.")
             if parts.is_wanted(key := _free(key, parts), as_camera=True):
                 with parts.attempting(key):
-                    self._add(key, names)
+                    add_image_files(parts, key, names, self.files)
         for run in [run for run in runs if run.names[0] not in self.used]:
             self.used.update(run.names)
             if parts.is_wanted(key := _free(run.key, parts), as_camera=True):
                 with parts.attempting(key):
-                    self._add(key, [run.names[at] for at in self._image_picks(run, key)])
+                    picked = [run.names[at] for at in self._image_picks(run, key)]
+                    add_image_files(parts, key, picked, self.files)
                     starts |= {run.numbers[0]: key} if run.is_counted else {}
         if len(starts) > 1 and not parts.source.retime:
             problem = f"The images of {listed(starts.values())} start at different numbers."
             parts.report("video-shifted", problem, _BY_ORDER)
-
-    def _add(self, key: str, names: Sequence[str]) -> None:
-        for name in (name for name in names if name not in self.files):
-            raise Unreadable("file-missing", "The image does not exist.", file=name)
-        self.parts.add_camera(key, functools.partial(read_images, [self.files[n] for n in names]))
 
     def _pairs_up(self, count: int) -> bool:
         extra = count - self.parts.count
@@ -130,6 +126,12 @@ class Cameras:
                 return picks
             held += f" By the times in their names, {len(far)} rows have none, first row {far[0]}."
         raise self._misfit(count, held)
+
+
+def add_image_files(parts: Parts, key: str, names: list[str], files: Mapping[str, Path]) -> None:
+    for name in (name for name in names if name not in files):
+        raise Unreadable("file-missing", "The image does not exist.", file=name)
+    parts.add_camera(key, functools.partial(read_images, [files[name] for name in names]))
 
 
 def _in_zone(times: NDArray[np.float64], seconds: NDArray[np.float64]) -> NDArray[np.float64]:

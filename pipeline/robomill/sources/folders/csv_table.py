@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from robomill.core.findings import Unreadable, listed
+from robomill.sources.arrays import Stored
 from robomill.sources.declared import read_text
-from robomill.sources.folders.table import NUMBER, Column, Fault, Numbers, Table, numbers_of
+from robomill.sources.folders.table import NUMBER, Column, Fault, Table, numbers_of
 
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _TRUTHS = {"true": True, "false": False}
@@ -142,10 +143,10 @@ def _refuse_unclear_numbers(path: Path, cells: Mapping[str, list[str]], delimite
 
 def _column(cells: list[str], lines: Sequence[int]) -> Column:
     is_short = len(cells) > 1 and not cells[-1] and all(cells[:-1])
-    if is_short and isinstance(rest := _column(cells[:-1], lines), Numbers):
+    if is_short and isinstance(rest := _column(cells[:-1], lines), Stored):
         return Fault(f"because its cell in line {lines[-1]} is empty", rest)
     if cells and all(cell.lower() in _TRUTHS for cell in cells):
-        return Numbers.of(np.array([_TRUTHS[cell.lower()] for cell in cells]))
+        return Stored.of(np.array([_TRUTHS[cell.lower()] for cell in cells]))
     if cells and all(cell.endswith(("]", ")")) for cell in cells):
         found = (_LIST.fullmatch(_SCALAR.sub(r"\1", cell)) for cell in cells)
         lists = [own[1].replace(",", " ").split() if own else [""] for own in found]
@@ -153,7 +154,7 @@ def _column(cells: list[str], lines: Sequence[int]) -> Column:
             return numbers_of([list(map(float, items)) for items in lists])
     wrong = [at for at, cell in enumerate(cells) if not NUMBER.fullmatch(cell)]
     if not wrong:
-        return Numbers.of(np.array([float(cell.replace(",", ".")) for cell in cells]))
+        return Stored.of(np.array([float(cell.replace(",", ".")) for cell in cells]))
     if len(cells) - len(wrong) < max(1, sum(bool(cells[at]) for at in wrong)):
         return cells
     line, cell = lines[wrong[0]], cells[wrong[0]]

@@ -1,26 +1,18 @@
 """Which of a table's rows make an episode."""
 
 import functools
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from robomill.core.findings import Unreadable
-from robomill.sources.folders.table import (
-    Column,
-    Fault,
-    ImageFiles,
-    Numbers,
-    Table,
-    head,
-    is_short,
-)
+from robomill.sources.arrays import Stored
+from robomill.sources.folders.table import Column, Fault, ImageFiles, Table, cut, head, is_short
 from robomill.sources.images import is_image
 from robomill.sources.last_observation import LEFT_OUT
 from robomill.sources.recording import Recording
-from robomill.sources.stacked import Arrays, Place, Stack, Stored, as_one, numbers_episodes
+from robomill.sources.stacked import Arrays, Stack, as_one, numbers_episodes
 
 
 def end_at_last_action(
@@ -51,19 +43,20 @@ def end_at_last_action(
 
 
 def _is_camera(key: str, column: Column) -> bool:
-    if isinstance(column, Numbers):
-        return is_image(column.shape, column.dtype, key)
+    if isinstance(column, Stored):
+        return is_image(column.shape[1:], column.dtype, key)
     return isinstance(column, ImageFiles)
 
 
 def arrays_of(table: Table) -> Arrays:
     """Each is read once, and not again for each episode."""
     arrays = {}
-    for key, (length, own) in _with_lengths(table).items():
-        if isinstance(own, Numbers):
-            arrays[key] = Stored((length, *own.shape), own.dtype, functools.cache(own.whole))
+    for key, own in _of_any_length(table).items():
+        if isinstance(own, Stored):
+            arrays[key] = own._replace(whole=functools.cache(own.whole))
         elif isinstance(own, list):
-            arrays[key] = Stored((length,), np.dtype(str), functools.partial(np.array, own))
+            whole = functools.partial(np.array, own)
+            arrays[key] = Stored((len(own),), np.dtype(str), whole, own.copy)
     return arrays
 
 
@@ -76,41 +69,23 @@ def refuse_unread_numbers(table: Table, recording: Recording) -> None:
             raise Unreadable("unreadable", problem, "Correct it.", table.file, (as_one(key),))
 
 
-def _with_lengths(table: Table) -> dict[str, tuple[int, Column]]:
-    fitting = {key: (table.rows, own) for key, own in table.columns.items()}
-    read = {key: own for key, own in fitting.items() if not isinstance(own[1], Fault)}
-    return fitting | table.other_lengths | read
+def _of_any_length(table: Table) -> dict[str, Column]:
+    read = {key: own for key, own in table.columns.items() if not isinstance(own, Fault)}
+    return table.columns | table.other_lengths | read
 
 
 def episode_of(table: Table, arrays: Arrays, stack: Stack, position: int) -> Table:
     own = replace(table.copy(), rows=stack.count(position))
-    for key, (length, column) in _with_lengths(table).items():
-        place = stack.place(arrays[key].shape if key in arrays else (length,), position)
+    for key, column in _of_any_length(table).items():
+        place = stack.place(arrays[key].shape if key in arrays else (table.rows,), position)
         if place and not isinstance(column, Fault):
-            if isinstance(column, Numbers):
-                column = column._replace(whole=arrays[key].whole)
-            own.columns[key] = _cut(column, place, own.rows)
+            if isinstance(column, Stored):
+                column = arrays[key] if place.layer is None else arrays[key].layer(place.layer)
+            column = cut(column, place.first, place.first + own.rows + place.extra)
+            own.columns[key] = head(key, column, own.rows) if place.extra else column
             own.constants.pop(key, None)
         elif isinstance(fault := table.columns.get(key), Fault):
             own.columns[key] = fault._replace(rest=None, length=None)
         elif key in table.columns:
             own.columns[key] = Fault("because it does not have one value for each frame")
     return own
-
-
-def _cut(column: Numbers | ImageFiles | list[str], place: Place, count: int) -> Column:
-    first, stop, layer = place.first, place.first + count, place.layer
-    if isinstance(column, ImageFiles):
-        return ImageFiles(lambda: itertools.islice(column.read(), first, stop))
-    if isinstance(column, list):
-        return column[first:stop]
-    if layer is None:
-        return column._replace(
-            whole=lambda: column.whole()[first:stop],
-            each=lambda: itertools.islice(column.each(), first, stop),
-        )
-    return column._replace(
-        shape=column.shape[1:],
-        whole=lambda: column.whole()[layer, :stop],
-        each=lambda: next(itertools.islice(column.each(), layer, None))[:stop],
-    )

@@ -17,9 +17,10 @@ from robomill.core.episode import TIMESTAMP
 from robomill.core.findings import Undecided, Unreadable
 from robomill.core.fixes import AskOption, SetOption, fix
 from robomill.core.vocabulary import words_of
+from robomill.sources.arrays import Stored
 from robomill.sources.faults import reading
 from robomill.sources.folders import clock
-from robomill.sources.folders.table import Column, Numbers, Table
+from robomill.sources.folders.table import Column, Table
 from robomill.sources.parts import Parts
 from robomill.sources.rates import round_rate
 
@@ -87,7 +88,7 @@ def _as_times(column: Column) -> Iterator[NDArray[Any]]:
     if isinstance(column, list):
         with contextlib.suppress(ValueError):
             yield clock.seconds_of_dates(column)
-    elif isinstance(column, Numbers) and column.shape in ((), (1,)):
+    elif isinstance(column, Stored) and column.shape[1:] in ((), (1,)):
         values: NDArray[Any] = np.zeros(0)
         with contextlib.suppress(Unreadable), reading():  # That is reported if it is carried.
             values = column.whole().ravel()

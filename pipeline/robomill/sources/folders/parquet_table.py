@@ -5,26 +5,24 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from robomill.core.columns import is_numeric, to_numpy
 from robomill.core.episode import MAX_EPISODE_FRAMES
 from robomill.core.findings import Unreadable
+from robomill.sources.arrays import Stored
 from robomill.sources.declared import refuse_large
 from robomill.sources.faults import refusing
-from robomill.sources.files import refuse_lfs_pointer
-from robomill.sources.folders.table import Column, Fault, ImageFiles, Numbers, Table
+from robomill.sources.folders.table import Column, Fault, ImageFiles, Table
 from robomill.sources.images import is_image_file
+from robomill.sources.lerobot.metadata import open_parquet
 from robomill.sources.lerobot.values import plain_column
 
 _IMAGES_AT_A_TIME = 16
 _ROWS_AT_A_TIME = 1024
-_READ_BYTES = 2**20
 
 
 def read_parquet(path: Path) -> Table:
-    refuse_lfs_pointer(path)
-    with _parquet(path) as file:
+    with open_parquet(path.parent, path.name) as file:
         table = Table(path.name, file.metadata.num_rows)
         if not 0 < table.rows <= MAX_EPISODE_FRAMES:
             return table  # The episode refuses it.
@@ -51,12 +49,6 @@ def read_parquet(path: Path) -> Table:
     return table
 
 
-def _parquet(path: Path) -> pq.ParquetFile:
-    return pq.ParquetFile(
-        path, buffer_size=_READ_BYTES, pre_buffer=False, page_checksum_verification=True
-    )
-
-
 def _holds_bytes(kind: pa.DataType) -> bool:
     """Hugging Face's datasets store an image as {bytes, path}."""
     if pa.types.is_struct(kind):
@@ -65,7 +57,7 @@ def _holds_bytes(kind: pa.DataType) -> bool:
 
 
 def _blobs(path: Path, name: str) -> Iterator[bytes]:
-    with _parquet(path) as file:
+    with open_parquet(path.parent, path.name) as file:
         for batch in file.iter_batches(_IMAGES_AT_A_TIME, columns=[name]):
             for value in batch[name].to_pylist():
                 data = value["bytes"] if isinstance(value, dict) else value
@@ -75,7 +67,7 @@ def _blobs(path: Path, name: str) -> Iterator[bytes]:
 def _arrow_column(name: str, column: pa.Array) -> Column:
     if pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type):
         per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[column.type.unit]
-        return Numbers.of(column.cast(pa.int64()).to_numpy(zero_copy_only=False) / per_second)
+        return Stored.of(column.cast(pa.int64()).to_numpy(zero_copy_only=False) / per_second)
     try:
         plain = plain_column(name, column)
     except Unreadable:
@@ -84,4 +76,4 @@ def _arrow_column(name: str, column: pa.Array) -> Column:
         return Fault("because it is missing in some rows, or differs in length", rest)
     if plain is None:
         return Fault(f"whose type is {column.type}")
-    return Numbers.of(to_numpy(plain)) if is_numeric(plain.type) else list(plain.to_pylist())
+    return Stored.of(to_numpy(plain)) if is_numeric(plain.type) else list(plain.to_pylist())

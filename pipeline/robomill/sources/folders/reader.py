@@ -16,6 +16,7 @@ from robomill.core.episode import FRAME_INDEX, TIMESTAMP, Episode
 from robomill.core.findings import Finding, Undecided, Unreadable, listed
 from robomill.core.fixes import AskOption, ExtendOption, SetOption, asking, fix
 from robomill.core.settings import Source
+from robomill.sources.arrays import Stored
 from robomill.sources.declared import read_json, read_text
 from robomill.sources.faults import concerning, reading
 from robomill.sources.files import is_utf8, natural_order
@@ -36,9 +37,9 @@ from robomill.sources.folders.parquet_table import read_parquet
 from robomill.sources.folders.table import (
     NUMBER,
     Fault,
-    Numbers,
     Table,
     head,
+    is_flat,
     joined,
     read_json_lines,
 )
@@ -93,9 +94,8 @@ class HomeMadeEpisode(Recording):
     format = "Table"
     own_settings = ("table", "time_key", "episode_key", "last_step")
 
-    def __init__(self, path: Path, source: Source) -> None:
-        super().__init__(path, source)
-        self.number_by_name(path.name if path.is_dir() else path.stem)
+    def survey(self) -> None:
+        self.number_by_name(self.path.name if self.path.is_dir() else self.path.stem)
         # Whatever is wrong with it is said when it is read.
         with contextlib.suppress(Unreadable), reading():
             if self._may_be_stacked() and (stack := self._contents.stack):
@@ -168,7 +168,7 @@ class HomeMadeEpisode(Recording):
         parts.findings += _unclear_outcomes(parts.metadata)
         rate = rate_by(clocks, parts, stated, video_fps) if seconds is None else rate_of(seconds)
         fps = None if self.source.fps else stated or rate
-        names = {key: [key] for key, own in table.columns.items() if getattr(own, "shape", 0) == ()}
+        names = {key: [key] for key, own in table.columns.items() if is_flat(own)}
         task = self._task(table, parts)
         return parts.episode(state_keys, action_keys, task, fps=fps, names=names, file=table.file)
 
@@ -260,10 +260,10 @@ def _named(names: Sequence[str], keys: Collection[str]) -> list[str]:
     return [key for name in names for key in keys if key.lower() == name]
 
 
-def _flags(words: Sequence[str]) -> Numbers | Fault:
+def _flags(words: Sequence[str]) -> Stored | Fault:
     flags = list(map(truth_of, words))
     if None not in flags:
-        return Numbers.of(np.array(flags))
+        return Stored.of(np.array(flags))
     row = flags.index(None)
     return Fault(f"because row {row + 1} holds {words[row][:40]!r}, which is not true or false")
 

@@ -6,14 +6,13 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeGuard
 
 import numpy as np
-from numpy.typing import NDArray
 
-from robomill.core.episode import Picture
 from robomill.core.findings import Unreadable, listed
 from robomill.core.fixes import SetOption, fix
+from robomill.sources.arrays import Stored
 from robomill.sources.declared import parse_json, read_text
 from robomill.sources.images import decode_image
 from robomill.sources.last_observation import fixes_for, without_last
@@ -21,19 +20,6 @@ from robomill.sources.limits import MAX_NESTING, too_deep
 from robomill.sources.parts import Parts
 
 NUMBER = re.compile(r"[+-]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[+-]?[0-9]+)?|nan|inf(inity)?)", re.I)
-
-
-class Numbers(NamedTuple):
-    """An array that is read only when it is needed, and images one at a time."""
-
-    shape: tuple[int, ...]  # Of one row.
-    dtype: np.dtype[Any]
-    whole: Callable[[], NDArray[Any]]
-    each: Callable[[], Iterable[Picture]]
-
-    @classmethod
-    def of(cls, values: NDArray[Any]) -> Self:
-        return cls(values.shape[1:], values.dtype, lambda: values, lambda: iter(values))
 
 
 class ImageFiles(NamedTuple):
@@ -49,7 +35,7 @@ class Fault(NamedTuple):
     is_camera: bool = False
 
 
-Column = Numbers | ImageFiles | Fault | list[str]
+Column = Stored | ImageFiles | Fault | list[str]
 
 
 def one_short(column: Column, rows: int) -> Fault:
@@ -60,16 +46,24 @@ def is_short(column: Column | None) -> bool:
     return isinstance(column, Fault) and column.rest is not None
 
 
+def is_flat(column: Column | None) -> TypeGuard[Stored]:
+    """Tell whether it has one bare number in each row."""
+    return isinstance(column, Stored) and len(column.shape) == 1
+
+
+def cut(column: Column, first: int, stop: int) -> Column:
+    if isinstance(column, ImageFiles):
+        return ImageFiles(lambda: itertools.islice(column.read(), first, stop))
+    if isinstance(column, Stored):
+        return column.rows(first, stop)
+    return column[first:stop] if isinstance(column, list) else column
+
+
 def head(key: str, column: Column, rows: int) -> Column:
     """Of a column that has one row more."""
-    if isinstance(column, Numbers):
-        return column._replace(
-            whole=lambda: without_last(key, column.whole()),
-            each=lambda: itertools.islice(column.each(), rows),
-        )
-    if isinstance(column, ImageFiles):
-        return ImageFiles(lambda: itertools.islice(column.read(), rows))
-    return column[:rows] if isinstance(column, list) else column
+    if isinstance(column, Stored):
+        return column.rows(0, rows)._replace(whole=lambda: without_last(key, column.whole()))
+    return cut(column, 0, rows)
 
 
 @dataclass
@@ -80,8 +74,8 @@ class Table:
     constants: dict[str, Callable[[], Any]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     spellings: dict[str, str] = field(default_factory=dict)  # Each column by its TABLE/NAME.
-    # Arrays that do not fit the rows, with their lengths. They may fit a table's episodes.
-    other_lengths: dict[str, tuple[int, Column]] = field(default_factory=dict)
+    # Arrays that do not fit the rows. They may fit a table's episodes.
+    other_lengths: dict[str, Stored] = field(default_factory=dict)
 
     def copy(self) -> Self:
         return replace(self, columns=dict(self.columns), constants=dict(self.constants))
@@ -115,8 +109,8 @@ class Table:
                 parts.add_value(key, read)
 
     def _add_column(self, parts: Parts, key: str, column: Column, is_essential: bool) -> None:
-        if isinstance(column, Numbers):
-            parts.add_array(key, *column)
+        if isinstance(column, Stored):
+            parts.add_array(key, column.shape[1:], column.dtype, column.whole, column.each)
         elif isinstance(column, ImageFiles):
             if parts.is_wanted(key, as_camera=True):
                 parts.add_camera(key, lambda: map(decode_image, column.read()))
@@ -164,8 +158,8 @@ def joined(tables: Sequence[Table]) -> Table:
 
 
 def _is_equal(one: Column, other: Column) -> bool:
-    if isinstance(one, Numbers) and isinstance(other, Numbers) and one is not other:
-        return one.shape == other.shape == () and np.array_equal(one.whole(), other.whole())
+    if is_flat(one) and is_flat(other):
+        return one is other or np.array_equal(one.whole(), other.whole())
     return one is other or (isinstance(one, list) and one == other)
 
 
@@ -213,7 +207,7 @@ def _column(cells: Mapping[int, Any], rows: int) -> Column:
     return numbers_of(values)
 
 
-def numbers_of(values: Sequence[Any]) -> Numbers | Fault:
+def numbers_of(values: Sequence[Any]) -> Stored | Fault:
     try:
         array = np.array(values)
     except ValueError:
@@ -222,4 +216,4 @@ def numbers_of(values: Sequence[Any]) -> Numbers | Fault:
         row = int(np.argmax([np.array(value).dtype.kind not in "biuf" for value in values]))
         return Fault(f"because row {row + 1} holds {values[row]!r:.40}, which is not a number")
     # Text does not tell 1 from 1.0, and a column's type must not change from episode to episode.
-    return Numbers.of(array if array.dtype == bool else array.astype(np.float64))
+    return Stored.of(array if array.dtype == bool else array.astype(np.float64))

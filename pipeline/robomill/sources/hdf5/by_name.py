@@ -36,9 +36,8 @@ class EpisodesByName(hdf5.Hdf5Recording):
         endings = {key[len(start) :] for key in self.datasets if key.startswith(start)} - {""}
         if not endings:
             raise lacking("episode_key", pattern, self.datasets)
-        self._episodes: dict[str, dict[str, str]] = {
-            ending: {} for ending in sorted(endings, key=natural_order)
-        }
+        self._endings = sorted(endings, key=natural_order)
+        self._episodes: dict[str, dict[str, str]] = {ending: {} for ending in endings}
         self._others = []
         for key in self.datasets:
             # The longest counts, since states_10 also ends in 0.
@@ -47,7 +46,6 @@ class EpisodesByName(hdf5.Hdf5Recording):
                 self._episodes[ending][key.removesuffix(ending).rstrip(_SEPARATORS)] = key
             else:
                 self._others.append(key)
-        self._endings = list(self._episodes)
         self.numbers, self.numbers_are_places = range(len(endings)), True
 
     def read(self, position: int) -> Episode:

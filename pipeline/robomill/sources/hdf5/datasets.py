@@ -39,16 +39,13 @@ class Hdf5Recording(Recording):
     camera_keys: str | None = None
 
     def __init__(self, path: Path, source: Source, file: h5py.File) -> None:
-        super().__init__(path, source)
         self.file = file
-        self.survey()
+        super().__init__(path, source)
+        self.callback(file.close)
 
     def survey(self) -> None:
-        """Find the episodes. Most recorders write one per file."""
+        """Most recorders write one episode per file."""
         self.number_by_name(self.path.stem)
-
-    def close(self) -> None:
-        self.file.close()
 
     def camera_name(self, key: str) -> str:
         if found := self.camera_keys and re.fullmatch(self.camera_keys, key):
@@ -204,18 +201,18 @@ def add_datasets(
             is_camera = is_encoded or is_image(shape, dataset.dtype, key)
             if not parts.is_wanted(key, is_camera):
                 continue
-            stored = (stored_rows or {}).get(key, parts.count)
-            if not (place if places else rows_of(dataset) == stored):
+            if not places and rows_of(dataset) == (stored_rows or {}).get(key, parts.count):
+                place = Place(0, extra=len(dataset) - parts.count)
+            if not place:
                 _add_other_length(parts, key, dataset, is_camera or key in essential)
             elif not (source.allow_missing_chunks or _is_written(dataset)):
                 raise unwritten(f"Parts of {key} were never written")
             else:
                 order = "bgr" if key in swapped else "rgb"
-                is_folded = len(dataset) > parts.count and is_ending(key) and dataset.ndim < 3
-                if place:
-                    rows, first = dataset[place.layer] if is_layered else dataset, place.first
-                else:
-                    rows, first = without_last(key, dataset[()]) if is_folded else dataset, 0
+                rows, first = dataset[place.layer] if is_layered else dataset, place.first
+                stored = parts.count + place.extra
+                if place.extra and is_ending(key) and rows.ndim < 3:
+                    rows, first = without_last(key, rows[first : first + stored]), 0
                 add_rows(parts, key, rows, first, is_encoded, channel_order=order, **habits)
 
 

@@ -12,13 +12,13 @@ from robomill.core.errors import raise_machine_fault
 from robomill.core.findings import Unreadable, listed
 from robomill.core.fixes import AskOption, fix
 from robomill.core.settings import Source
-from robomill.sources.arrays import holds_image_files
+from robomill.sources.arrays import Stored, holds_image_files
 from robomill.sources.faults import reading
 from robomill.sources.hdf5 import by_name, droid, maniskill, robomimic, robomind, robotwin
 from robomill.sources.hdf5 import datasets as hdf5
 from robomill.sources.legend import LEGEND, read_legend
 from robomill.sources.parts import Parts
-from robomill.sources.stacked import Arrays, Stack, Stored, stack_of
+from robomill.sources.stacked import Arrays, Stack, stack_of
 
 _STATE, _ACTIONS, _CAMERAS = "observations/qpos", ("action", "actions"), "observations/images/"
 
@@ -75,11 +75,7 @@ class FlatRecording(hdf5.Hdf5Recording):
 
     @functools.cached_property
     def _arrays(self) -> Arrays:
-        return {
-            key: Stored(own.shape, own.dtype, functools.partial(np.asarray, own))
-            for key, own in self.datasets.items()
-            if own.shape
-        }
+        return {key: Stored.of(own) for key, own in self.datasets.items() if own.shape}
 
     @functools.cached_property
     def _stack(self) -> Stack | None:

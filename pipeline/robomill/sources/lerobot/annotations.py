@@ -32,19 +32,14 @@ def open_scores(metadata: Metadata, names: list[str]) -> ScoreFiles:
     return ScoreFiles(metadata.root, names, metadata.info, extents)
 
 
-def annotation_keys(metadata: Metadata) -> list[str]:
-    """What `drop` may name besides the features."""
-    scores = [SCORES + name for name in score_names(metadata.root)]
-    return scores + [TOOLS] * bool(metadata.info.tools)
-
-
 class AnnotationReader(contextlib.ExitStack):
     def __init__(self, metadata: Metadata, source: Source) -> None:
         super().__init__()
         self._metadata, self._source = metadata, source
-        self.keys = annotation_keys(metadata)
+        scores = [SCORES + name for name in score_names(metadata.root)]
+        self.keys = scores + [TOOLS] * bool(metadata.info.tools)  # `drop` may name these too.
         self._dropped = [key for key in self.keys if is_dropped(source, key)]
-        stored = (key for key in self.keys if key not in (TOOLS, *self._dropped))
+        stored = (key for key in scores if key not in self._dropped)
         new_names = {key: source.rename.get(key, key).removeprefix(SCORES) for key in stored}
         self._names = {key.removeprefix(SCORES): name for key, name in new_names.items()}
         self._plain: dict[tuple[str, ...], Annotations] = {}  # By the columns of language.

@@ -67,7 +67,7 @@ class LogRecording(Recording):
     def __init__(self, path: Path, source: Source) -> None:
         super().__init__(path, source)
         self._later = parts_of(path)[1:] if source.join_parts else []
-        self._log = log = open_log(path, self._later)
+        self._log = log = self.enter_context(open_log(path, self._later))
         self.format = log.format
         if source.clock == "publish_time" and not log.has_publish_times:
             self.close()
@@ -78,9 +78,6 @@ class LogRecording(Recording):
         self.number_by_name(path.stem)
         self.numbers = self.numbers if log.types else []
         self.metadata = {"topics": dict(sorted(log.types.items()))}
-
-    def close(self) -> None:
-        self._log.close()
 
     def column_name(self, key: str) -> str:
         return re.sub("[/:]", ".", key.strip("/"))

@@ -1,6 +1,7 @@
 """ROS 1 bags and the SQLite files of ROS 2 bags, through the rosbags library."""
 
 import contextlib
+import functools
 import re
 import struct
 import threading
@@ -13,7 +14,7 @@ from rosbags import rosbag1, rosbag2
 from robomill.core.errors import raise_machine_fault
 from robomill.core.findings import Unreadable
 from robomill.sources.files import rule_out_the_disk
-from robomill.sources.logs.log import Decoder, Entry, Log
+from robomill.sources.logs.log import Entry, Log
 from robomill.sources.logs.ros_types import decoder
 
 _COPY_AGAIN = "Copy the bag again."
@@ -24,10 +25,10 @@ class RosBag:
     def __init__(self, log: Log, path: Path, name: str, is_ros1: bool) -> None:
         if not is_ros1:
             path = _whole_database(log, path, name)
-        self._log, self._path, self._name = log, path, name
+        self._path, self._name = path, name
         self._reader: Any = rosbag1.Reader(path) if is_ros1 else rosbag2.Reader(path)
-        self._encoding, self._remedy = ("ros1", _REINDEX) if is_ros1 else ("cdr", _COPY_AGAIN)
-        self._decoders: dict[int, Decoder] = {}
+        encoding, self._remedy = ("ros1", _REINDEX) if is_ros1 else ("cdr", _COPY_AGAIN)
+        self._decoder = functools.cache(functools.partial(decoder, encoding=encoding, log=log))
         self._lock = threading.Lock()  # All cameras read through one file.
         with self._naming_damage():
             self._reader.open()
@@ -54,18 +55,14 @@ class RosBag:
 
     def entries(self, topics: Collection[str]) -> Iterator[Entry]:
         chosen = [own for own in self._reader.connections if own.topic in topics and own.msgcount]
-        for own in chosen:
-            if own.id not in self._decoders:
-                self._decoders[own.id] = decoder(
-                    own.topic, own.msgtype, own.msgdef.data, self._encoding, self._log
-                )
+        decoders = {c.id: self._decoder(c.topic, c.msgtype, c.msgdef.data) for c in chosen}
         messages = self._reader.messages(chosen) if chosen else iter(())
         while True:
             with self._lock, self._naming_damage():
                 own, time, data = next(messages, (None, 0, b""))
             if own is None:
                 return
-            yield Entry(own.topic, time, time, data, self._decoders[own.id])
+            yield Entry(own.topic, time, time, data, decoders[own.id])
 
 
 def _whole_database(log: Log, path: Path, name: str) -> Path:

@@ -12,7 +12,6 @@ from pydantic import BaseModel, Field
 from robomill.core.episode import Episode
 from robomill.core.findings import Finding, Unreadable, listed
 from robomill.core.fixes import asking, dropping
-from robomill.core.settings import Source
 from robomill.sources.declared import Count, declared, read_json
 from robomill.sources.files import children, inside
 from robomill.sources.legend import LEGEND_FILE, read_legend
@@ -72,8 +71,8 @@ class RldsRecording(Recording):
     numbers_are_places = True
     own_settings = ("splits", "last_step")
 
-    def __init__(self, path: Path, source: Source) -> None:
-        super().__init__(path, source)
+    def survey(self) -> None:
+        path = self.path
         self._leaves = {leaf.key: leaf for leaf in leaves_of(_read_json(path / "features.json"))}
         per_step = [leaf for leaf in self._leaves.values() if leaf.is_per_step]
         self._tensors = {leaf.key: leaf for leaf in per_step if leaf.kind == "tensor"}

@@ -23,11 +23,9 @@ class ZarrRecording(Recording):
     jpegs: Collection[str] = ()  # The keys that the store declares as such.
 
     def __init__(self, path: Path, source: Source, store: Store) -> None:
-        super().__init__(path, source)
         self.store = store
-
-    def close(self) -> None:
-        self.store.close()
+        super().__init__(path, source)
+        self.callback(store.close)
 
     def add_rows(self, parts: Parts, key: str, start: int, vectors: Sequence[str]) -> None:
         """`vectors` are the keys of the state and the action."""

@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from robomill.core.episode import Episode
 from robomill.core.findings import Unreadable, listed
-from robomill.core.settings import Source
 from robomill.sources.arrays import in_slices
 from robomill.sources.declared import Count, Object, declared, declared_rate, parse_json, required
 from robomill.sources.parts import Parts, keeping
 from robomill.sources.zarr.arrays import ZarrRecording
-from robomill.sources.zarr.store import Store
 
 _ANNOTATIONS = "annotations"
 _ABOUT = "zarr.json"
@@ -30,10 +27,9 @@ class EgoVerseEpisode(ZarrRecording):
     format = "EgoVerse Zarr"
     numbered = False
 
-    def __init__(self, path: Path, source: Source, store: Store) -> None:
-        super().__init__(path, source, store)
+    def survey(self) -> None:
         self.numbers = [0]
-        about = store.attributes
+        about = self.store.attributes
         self.robot_type = declared(str, about, _ABOUT, "embodiment")
         self._description = str(about.get("task_description") or about.get("task_name") or "")
         self.metadata = {key: about.get(key) for key in ("embodiment", "task_name")}

@@ -10,7 +10,6 @@ from robomill.core.columns import is_numeric, to_matrix
 from robomill.core.episode import Episode
 from robomill.core.findings import Finding, Unreadable, listed
 from robomill.core.fixes import SetOption, asking, fix
-from robomill.core.settings import Source
 from robomill.sources.companions import replay_videos
 from robomill.sources.declared import Count, required
 from robomill.sources.files import children
@@ -20,7 +19,6 @@ from robomill.sources.rates import round_rate
 from robomill.sources.success import outcome_named
 from robomill.sources.videos import cut_to_filmed, open_videos
 from robomill.sources.zarr.arrays import ZarrRecording
-from robomill.sources.zarr.store import Store
 
 ENDS, _TIMES = "meta/episode_ends", "data/timestamp"
 _UMI = [
@@ -40,20 +38,19 @@ class ReplayBuffer(ZarrRecording):
     format = "Diffusion Policy Zarr"
     numbers_are_places = True
 
-    def __init__(self, path: Path, source: Source, store: Store) -> None:
-        super().__init__(path, source, store)
-        self.follow(read_legend(store.attributes.get(LEGEND)))
+    def survey(self) -> None:
+        self.follow(read_legend(self.store.attributes.get(LEGEND)))
         count = self.store.rows(ENDS)
-        ends = store.numbers(ENDS, 0, count).tolist()
+        ends = self.store.numbers(ENDS, 0, count).tolist()
         self._ends: list[int] = [0, *required(list[Count], ends, ENDS)]
         self.numbers = range(count)
         if self._ends != sorted(self._ends):
             raise Unreadable("unreadable", f"{ENDS} does not ascend.")
-        self._keys = [key for key in store.described if key.startswith("data/")]
+        self._keys = [key for key in self.store.described if key.startswith("data/")]
         # A GoPro's rate. UMI's robots write the same keys, at a rate of their own and with times.
         is_hand_held = first_present(_UMI_ROBOTS, self._keys) and _TIMES not in self._keys
         self.usual_fps = 59.94 if is_hand_held else None
-        self._videos = replay_videos(path) if _TIMES in self._keys else None
+        self._videos = replay_videos(self.path) if _TIMES in self._keys else None
 
     def inspect(self) -> Iterator[Finding]:
         known, folders = set(map(str, self.numbers)), children(self._videos) if self._videos else []
