@@ -1,19 +1,12 @@
 """The Dagster checks of each kind of asset: what they claim, and whether that holds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import dagster as dg
 
 from dagster_robomill.metadata import findings
 from robomill.catalog.verdict import Unchecked
-from robomill.core.findings import (
-    ACTION_BOUNDS,
-    CHECKS,
-    FRAME_INDICES,
-    INTEGRITY,
-    TIMESTAMPS,
-    listed,
-)
+from robomill.core.findings import CHECKS, TIMESTAMPS, listed
 from robomill.core.settings import Settings
 from robomill.core.user_code import label_of, name_of
 from robomill.report.entries import Entry
@@ -24,10 +17,7 @@ from robomill.training.checks import NO_LEAKAGE, NORMALIZED_ACTIONS, TRAINING_ST
 
 _PASSED, _COVERAGE = "passed", "window_coverage"
 _CLAIMS = {
-    TIMESTAMPS: "Rows and video frames follow each other at the stated rate.",
-    FRAME_INDICES: "Rows are numbered in order, and each episode has exactly its own frames.",
-    ACTION_BOUNDS: "Every action is finite and inside its source's action_range.",
-    INTEGRITY: "Every file can be read, and every other value is sound.",
+    **{name: f"{claim.capitalize()}." for name, claim in CHECKS.items()},
     _PASSED: "No error is left, or only errors in episodes that quarantine leaves out.",
     NO_LEAKAGE: "No episode, and no copy or overlap of one, is in two splits.",
     TRAINING_STATS: "The folder carries the training split's stats.",
@@ -36,7 +26,7 @@ _CLAIMS = {
 }
 
 
-def _checks_of(key: Key, settings: Settings) -> Sequence[str]:
+def _checks_of(key: Key, settings: Settings) -> Iterable[str]:
     match key:
         case ["source", _]:
             return [*CHECKS, *map(name_of, settings.checks)]

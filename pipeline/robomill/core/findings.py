@@ -13,7 +13,12 @@ TIMESTAMPS = "sequential_timestamps"
 FRAME_INDICES = "valid_frame_indices"
 ACTION_BOUNDS = "action_bounds"
 INTEGRITY = "data_integrity"
-CHECKS = (TIMESTAMPS, FRAME_INDICES, ACTION_BOUNDS, INTEGRITY)
+CHECKS = {  # With what holds for data that passes.
+    TIMESTAMPS: "rows and video frames follow each other at the stated rate",
+    FRAME_INDICES: "rows are numbered in order, and each episode has exactly its own frames",
+    ACTION_BOUNDS: "every action is finite and inside its source's range",
+    INTEGRITY: "the files could be read, and the other values are sound",
+}
 
 
 class Kind(NamedTuple):

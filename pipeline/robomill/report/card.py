@@ -10,14 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from robomill.core.errors import SettingsError
-from robomill.core.findings import (
-    ACTION_BOUNDS,
-    FRAME_INDICES,
-    INTEGRITY,
-    TIMESTAMPS,
-    counted,
-    listed,
-)
+from robomill.core.findings import CHECKS, counted, listed
 from robomill.core.settings.places import Publish
 from robomill.report.card_text import Card
 from robomill.report.document import Report
@@ -26,12 +19,6 @@ from robomill.training.written import WrittenDataset
 
 _MOST_TASKS, _MOST_NAMES, _LONGEST_TASK = 50, 40, 300
 _LARGEST_CARD_BYTES = 1_000_000
-_CHECKS = {
-    TIMESTAMPS: "rows and video frames follow each other at the stated rate",
-    FRAME_INDICES: "rows are numbered in order, and each episode has exactly its own frames",
-    ACTION_BOUNDS: "every action is finite and inside its source's range",
-    INTEGRITY: "the files could be read, and the other values are sound",
-}
 _TRAINING_ALONE = """
 LeRobot's trainer ignores splits, and would also train on the validation episodes. Name the
 training episodes, whose stats are those in `meta/stats.json`:
@@ -159,7 +146,7 @@ class DatasetCard:
     def _checks(self) -> Iterator[str]:
         report, sources = self.report, self._sources
         yield "\n## Checks\n\nEvery episode passed these:\n"
-        yield from (f"- `{name}`: {claim}" for name, claim in _CHECKS.items())
+        yield from (f"- `{name}`: {claim}" for name, claim in CHECKS.items())
         yield from (f"- `{name}`: the publisher's own check" for name in self.own_checks)
         left_out = Counter(c for q in report.quarantined if q.source in sources for c in q.codes)
         warnings = Counter(
