@@ -4,16 +4,14 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from robomill.api.options import Options, project_meant, settings_for
+from robomill.api.options import Options
 from robomill.core.errors import SettingsError
 from robomill.core.findings import counted, listed
 from robomill.report.text import printable
-from robomill.review.edits_file import EditsFile
 from robomill.review.importing import import_of
 from robomill.review.label_table import read_label_table
+from robomill.review.session import Session
 from robomill.stages.cache import Glance
-from robomill.stages.inputs import EDITS_FILE, Inputs
-from robomill.stages.opening import open_inputs
 from robomill.stages.project import Project
 
 
@@ -24,12 +22,10 @@ def import_(
     if table.unread:
         print(printable(f"These columns are not imported: {listed(table.unread, 100)}."))
     with tempfile.TemporaryDirectory() as scratch:
-        inputs = _inputs(paths, settings_file, dict(options), Path(scratch))
+        session = Session.of(paths, settings_file, options, Path(scratch))
+        inputs, file = session.inputs, session.edits
         project = Project(inputs, Glance(inputs, Path(scratch)))
         catalog, _ = project.catalog_of(list(inputs.settings.sources))
-    if inputs.manifest or inputs.edits_file is None:
-        raise SettingsError("A version cannot be edited. Name the settings file instead.")
-    file = EditsFile(inputs.edits_file)
     table.respell({key for e in catalog.episodes if e.layout for key in e.layout.columns})
     found = import_of(table, catalog.known, file.read().edits)
     if found.faults:
@@ -42,12 +38,3 @@ def import_(
     print(f"Imported {counted(len(table.rows), 'row')} into {file.path}, changing {changed}.")
     if found.replaced:
         print(f"They replace {found.replaced} of its segments and subtasks.")
-
-
-def _inputs(
-    paths: Sequence[Path], settings_file: Path | None, options: dict[str, object], scratch: Path
-) -> Inputs:
-    if path := project_meant(paths, settings_file, options):
-        return open_inputs(path)
-    edits = Path(str(options.pop("edits", EDITS_FILE))).expanduser().absolute()
-    return Inputs(settings_for(paths, options, scratch), usual_edits=edits)

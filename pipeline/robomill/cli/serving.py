@@ -6,18 +6,15 @@ import signal
 import sys
 import tempfile
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any
 
-from robomill.api.options import project_meant, settings_for
+from robomill.api.options import Options
 from robomill.api.project import definitions
 from robomill.core.settings import find_settings_file
 from robomill.report.links import USUAL_PORT
 from robomill.review.address import listen, start_beside, url_of
 from robomill.review.server import server_for
 from robomill.review.session import Session
-from robomill.stages.inputs import EDITS_FILE, Inputs
 from robomill.stages.launching import dagster_home
 from robomill.stages.opening import open_inputs
 from robomill.store.records import save_if_changed
@@ -47,18 +44,13 @@ def ui(settings_file: Path | None, port: int) -> None:
 
 
 def review(
-    paths: Sequence[Path], settings_file: Path | None, port: int | None, options: dict[str, Any]
+    paths: Sequence[Path], settings_file: Path | None, port: int | None, options: Options
 ) -> None:
     with (
         listen(USUAL_PORT, or_any=True) if port is None else listen(port) as listener,
         tempfile.TemporaryDirectory() as scratch,
     ):
-        if path := project_meant(paths, settings_file, options):
-            session = Session(partial(open_inputs, path))
-        else:
-            edits = Path(str(options.pop("edits", EDITS_FILE))).expanduser().absolute()
-            settings = settings_for(paths, options, Path(scratch))
-            session = Session(partial(Inputs, settings, usual_edits=edits))
+        session = Session.of(paths, settings_file, options, Path(scratch))
         session.load()
         print(f"The review page is at {url_of(listener)}. Stop it with Ctrl+C.")
         print(f"Edits are saved in {session.edits.path}.", flush=True)

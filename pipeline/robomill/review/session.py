@@ -7,15 +7,19 @@ import tempfile
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Self
 
 from robomill import log
+from robomill.api.options import Options, project_meant, settings_for
 from robomill.core.errors import RobomillError, SettingsError
 from robomill.review.edits_file import EditsFile, version_of
 from robomill.review.snapshot import Snapshot
 from robomill.stages.cache import Glance
-from robomill.stages.inputs import Inputs
+from robomill.stages.inputs import EDITS_FILE, Inputs
+from robomill.stages.opening import open_inputs
 from robomill.stages.project import Project
 from robomill.stages.saved import verdict_file
 
@@ -40,10 +44,21 @@ class Session:
         self._lock = threading.Lock()
         self._context = contextvars.copy_context()  # It says whether remedies name flags.
 
+    @classmethod
+    def of(
+        cls, paths: Sequence[Path], settings_file: Path | None, options: Options, scratch: Path
+    ) -> Self:
+        """For a command that takes a project or recordings."""
+        if path := project_meant(paths, settings_file, options):
+            return cls(partial(open_inputs, path))
+        options = dict(options)
+        edits = Path(str(options.pop("edits", EDITS_FILE))).expanduser().absolute()
+        return cls(partial(Inputs, settings_for(paths, options, scratch), usual_edits=edits))
+
     def _open(self) -> Inputs:
         inputs = self._open_inputs()
         if inputs.manifest:
-            raise SettingsError("A version cannot be edited. Review the settings file instead.")
+            raise SettingsError("A version cannot be edited. Name the settings file instead.")
         if inputs.settings_file:
             inputs.require_apart(inputs.workspace.root)
         return inputs
