@@ -12,6 +12,7 @@ from robomill.core.settings.edits import load_edits, parse_edits
 from robomill.review.edits_file import as_plain
 from robomill.review.marks import Mark
 from tests.kit.lerobot import FRONT, write_lerobot
+from tests.kit.running import write_settings
 
 LENGTH = 12
 MASK = {"mask": {"feature": FRONT, "box": [0, 0, 8, 8]}}
@@ -79,6 +80,14 @@ def test_a_row_shows_at_once_what_the_next_load_says(client):
             assert shown[column] == loaded[column], (name, column)
 
 
+def test_the_same_outcome_again_takes_the_mark_back(client, saved):
+    key = client.rows()[0]["key"]
+    act(client, key, "outcome", success=False)
+    assert saved() == {key: {"success": False}}
+    assert act(client, key, "outcome", success=False)["label"].startswith("Unmarked")
+    assert saved() == {}
+
+
 def test_a_segments_own_edit_follows_its_frames_and_undo_brings_it_back(client, saved):
     take = client.rows()[0]["key"]
     act(client, take, "mark", lane="segments", frames=[0, 15])
@@ -127,6 +136,18 @@ def test_the_buttons_of_idle_ends_cut_them(serve, saved, tmp_path):
         act(client, key, **button["action"])
         (row,) = reloaded(client)
     assert ("idle-ends" in row["codes"], saved()) == (False, {key: {"frames": [40, 80]}})
+
+
+def test_a_fix_without_a_button_spells_out_its_setting(serve, tmp_path):
+    def lose_frames(episode, values):
+        values["timestamp"][5:] += 0.2 * (episode == 1)
+
+    write_lerobot(tmp_path / "a", cameras=(), columns=lose_frames)
+    client = serve(write_settings(tmp_path, {"a": "a"}))
+    findings = client.get("episode", key=client.rows()[1]["key"])["findings"]
+    (gap,) = (own for own in findings if own["code"] == "timestamp-gap")
+    assert "with `retime: true`." in gap["remedy"]
+    assert [button["words"] for button in gap["buttons"]] == ["Drop it"]
 
 
 def test_a_wrong_command_is_told_and_changes_nothing(client, saved):

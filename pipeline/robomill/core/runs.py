@@ -1,10 +1,19 @@
-"""Cut a sequence into runs: of a limited size, or of equal items."""
+"""Cut a sequence into runs of a limited size or of equal items, or into groups."""
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 Item = TypeVar("Item")
+Key = TypeVar("Key")
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """In order of first appearance. Unlike a run, a group's items need not be neighbours."""
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
 
 
 def plan_runs(sizes: Sequence[float], max_size: float, starts: Collection[int] = ()) -> list[range]:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 
 from robomill import __version__
 from robomill.catalog.curation import Curation, curation_of
-from robomill.catalog.episode import CatalogEpisode, Place, place_of
+from robomill.catalog.episode import CatalogEpisode, place_of
 from robomill.catalog.source import IngestedSource
 from robomill.catalog.table import Catalog
 from robomill.catalog.verdict import Unchecked, Verdict
 from robomill.core.findings import Finding, errors_in
+from robomill.core.runs import grouped
 from robomill.report.curation import advice_on
 from robomill.report.entries import Entry, ReportedFinding, Wording
 from robomill.report.figures import SourceReport, Totals, source_report, totals_of
@@ -64,10 +65,8 @@ class Report:
 
 def report_of(verdict: Verdict, repairs: Repairs | None = None) -> Report:
     catalog, wording = verdict.catalog, Wording.of(verdict)
-    kept: dict[str, list[CatalogEpisode]] = {source.name: [] for source in verdict.sources}
-    for episode in catalog.episodes:
-        if episode.place not in catalog.left_out:
-            kept[episode.source].append(episode)
+    staying = (episode for episode in catalog.episodes if episode.place not in catalog.left_out)
+    kept = grouped(staying, lambda episode: episode.source)
     seen = totals_of([episode for episode in catalog.episodes if _is_counted(episode, catalog)])
     left_out = list(_left_out(verdict))
     if repairs and repairs.refused:
@@ -77,7 +76,7 @@ def report_of(verdict: Verdict, repairs: Repairs | None = None) -> Report:
         seen = replace(seen, episodes=seen.episodes + len(repairs.refused))
     quarantined = [
         Quarantined(*place[:3], _codes(own), own[0].problem)
-        for place, own in _by_place(verdict.quarantined).items()
+        for place, own in grouped(verdict.quarantined, place_of).items()
     ]
     curation = curation_of(catalog) if verdict.passed else None
     return Report(
@@ -87,7 +86,7 @@ def report_of(verdict: Verdict, repairs: Repairs | None = None) -> Report:
         list(map(wording, wording.findings)),
         [replace(item, reason=with_flags(item.reason)) for item in verdict.not_checked],
         quarantined,
-        {source.name: source_report(source, kept[source.name]) for source in verdict.sources},
+        {own.name: source_report(own, kept.get(own.name, [])) for own in verdict.sources},
         {name: totals_of(selection.episodes) for name, selection in verdict.selections.items()},
         seen,
         left_out,
@@ -103,20 +102,13 @@ def _is_counted(episode: CatalogEpisode, catalog: Catalog) -> bool:
     return found is None or found.status != "segmented"
 
 
-def _by_place(findings: Iterable[Finding]) -> dict[Place, list[Finding]]:
-    places: dict[Place, list[Finding]] = {}
-    for finding in findings:
-        places.setdefault(place_of(finding), []).append(finding)
-    return places
-
-
 def _codes(findings: Iterable[Finding]) -> list[str]:
     return list(dict.fromkeys(finding.code for finding in findings))
 
 
 def _left_out(verdict: Verdict) -> Iterator[LeftOut]:
     catalog = verdict.catalog
-    errors = _by_place(errors_in(catalog.all_findings))
+    errors = grouped(errors_in(catalog.all_findings), place_of)
     for source, considered in zip(catalog.sources, verdict.sources, strict=True):
         groups: dict[tuple[str, str], list[CatalogEpisode]] = {}
         for episode in source.episodes:

@@ -10,6 +10,7 @@ from robomill.catalog.verdict import Verdict
 from robomill.core.episode import ACTION
 from robomill.core.findings import Finding, Severity, listed
 from robomill.core.fixes import Change, Fix, Option
+from robomill.core.runs import grouped
 from robomill.core.settings.changes import EXCLUDE, joined
 from robomill.core.settings.schema import Settings
 from robomill.report.offers import Offers
@@ -121,9 +122,7 @@ class Wording:
 
     def entries(self, findings: Iterable[Finding] | None = None) -> list[Entry]:
         """Of all findings, or of these."""
-        causes: dict[object, list[Finding]] = {}
-        for finding in self.findings if findings is None else findings:
-            causes.setdefault(self._cause(finding), []).append(finding)
+        causes = grouped(self.findings if findings is None else findings, self._cause)
         return list(map(self._entry, causes.values()))
 
     def _rank(self, finding: Finding) -> tuple[bool, ...]:

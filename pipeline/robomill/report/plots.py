@@ -251,7 +251,7 @@ class Claim(NamedTuple):
 
 
 def timeline_plot(
-    title: str, frame_count: int, others: Sequence[Claim], faulty: Sequence[Claim] = ()
+    title: str, frame_count: int, others: Sequence[Claim], faulty: Sequence[Claim]
 ) -> Plot:
     """One lane each for the file, its episodes, and those at fault."""
     lanes = [("episodes", others, (PALE_BLUE, "#c7d9fa")), ("at fault", faulty, ("#f7a199",) * 2)]

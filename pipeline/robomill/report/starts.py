@@ -11,6 +11,7 @@ from robomill.catalog.verdict import Verdict
 from robomill.checks.outlines import START
 from robomill.core.episode import ACTION, STATE
 from robomill.core.findings import counted
+from robomill.core.runs import grouped
 from robomill.report.plots import Plot, scatter_plot
 
 _MOST_TASKS = 12
@@ -27,9 +28,8 @@ class Starts:
 def starts_of(verdict: Verdict) -> Iterator[Starts]:
     """An embodiment with too few episodes of any one task has one plot for all."""
     for embodiment in verdict.settings.embodiment_names:
-        kept, tasks = verdict.catalog.kept(embodiment), dict[str, list[CatalogEpisode]]()
-        for episode in kept:
-            tasks.setdefault(episode.record.tasks[0], []).append(episode)
+        kept = verdict.catalog.kept(embodiment)
+        tasks = grouped(kept, lambda episode: episode.record.tasks[0])
         largest = sorted(tasks, key=lambda task: -len(tasks[task]))[:_MOST_TASKS]
         shown = [(task, tasks[task]) for task in largest if len(tasks[task]) >= _LEAST_EPISODES]
         if not shown and len(kept) >= _LEAST_EPISODES:

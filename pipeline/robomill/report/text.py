@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from robomill.core.findings import counted, listed
-from robomill.core.runs import in_runs
+from robomill.core.runs import grouped, in_runs
 from robomill.report.document import LeftOut, Report
 from robomill.report.entries import Entry, ReportedFinding
 
-_MOST_PROBLEMS = 10
+_MOST_PROBLEMS, _MOST_CAUSES = 10, 3
 _REASONS = {
     "quarantined": "failed a check",
     "excluded": "excluded",
@@ -64,10 +64,7 @@ def unopened(items: Iterable[LeftOut]) -> int:
 
 def by_reason(items: Sequence[LeftOut]) -> list[tuple[str, list[LeftOut]]]:
     """A phrase for each reason, with what it covers."""
-    groups: dict[tuple[bool, bool, str], list[LeftOut]] = {}
-    for item in items:
-        key = (not item.whole_recording, not item.episodes, item.reason)
-        groups.setdefault(key, []).append(item)
+    groups = grouped(items, lambda item: (not item.whole_recording, not item.episodes, item.reason))
     return [(_phrase(groups[key]), groups[key]) for key in sorted(groups)]
 
 
@@ -107,11 +104,11 @@ def headline(report: Report) -> str:
     return text
 
 
-def stop_reason(report: Report, most: int = 3) -> str:
+def stop_reason(report: Report) -> str:
     """Why the gate is closed: each cause with its place and remedy."""
     causes = [entry for entry in report.entries if entry.first.blocks]
-    lines = [f"[{e.first.code}] {where(e.first)}: {in_brief(e)}" for e in causes[:most]]
-    if rest := causes[most:]:
+    lines = [f"[{e.first.code}] {where(e.first)}: {in_brief(e)}" for e in causes[:_MOST_CAUSES]]
+    if rest := causes[_MOST_CAUSES:]:
         lines.append(f"The report has more: {listed(dict.fromkeys(e.first.code for e in rest))}.")
     return printable("\n".join(lines))
 

@@ -71,20 +71,15 @@ def emptied(edit: Fields) -> Fields:
 
 class Outcome(Action):
     name: Literal["outcome"]
-    success: bool
+    success: bool | None  # None takes the mark back.
 
     def fields(self, row: Row, edit: Fields) -> Fields:
         return {"success": self.success}
 
     def label(self, whom: str, after: Sequence[Fields]) -> str:
+        if self.success is None:
+            return f"Unmarked {whom}"
         return f"Marked {whom} as {'success' if self.success else 'failure'}"
-
-
-class Unmark(Action):
-    verb = "Unmarked"
-
-    def fields(self, row: Row, edit: Fields) -> Fields:
-        return {"success": None}
 
 
 class Text(Action):
@@ -180,7 +175,7 @@ def decide(action: Action, rows: Sequence[Row], snapshot: Snapshot, edits: Edits
     before = {str(row.edit_id): (row, edits.get(str(row.edit_id), {})) for row in known.values()}
     outcomes = {edit.get("success") for _, edit in before.values()}
     if isinstance(action, Outcome) and outcomes == {action.success}:
-        action = Unmark()
+        action = Outcome(name="outcome", success=None)
     try:
         each = (action.changes(row, edits) for row, _ in before.values())
         changes = {id_: fields for own in each for id_, fields in own.items()}

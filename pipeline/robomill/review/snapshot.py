@@ -18,6 +18,7 @@ from robomill.catalog.table import LeftOut
 from robomill.catalog.verdict import Verdict
 from robomill.core.digest import digest_of
 from robomill.core.findings import Finding, listed
+from robomill.core.runs import grouped
 from robomill.core.settings.edits import Edit
 from robomill.ingest.image_steps import ImageSteps
 from robomill.ingest.records import EpisodeRecord
@@ -64,10 +65,8 @@ class Snapshot:
         self.generation = uuid.uuid4().hex
         self.catalog, self.table, self.wording = verdict.catalog, verdict.table, Wording.of(verdict)
         self.rows = _rows(verdict, project.inputs.edits)
-        self.by_edit_id: dict[str, list[Row]] = {}
-        for row in self.rows.values():
-            if row.edit_id:
-                self.by_edit_id.setdefault(row.edit_id, []).append(row)
+        editable = (row for row in self.rows.values() if row.edit_id)
+        self.by_edit_id = grouped(editable, lambda row: row.edit_id)
         manifest = read_manifest(project.workspace.manifest)
         self.loaded_edits = project.inputs.edit_effects
         self.built_edits = manifest.edits if manifest else {}
@@ -111,9 +110,8 @@ def _has_own_look(row: Row) -> bool:
 def _rows(verdict: Verdict, edits: Mapping[str, Edit]) -> dict[str, Row]:
     """By key, in the table's order. No shard holds the edit of a dropped or segmented episode."""
     aside = [f for f in verdict.catalog.all_findings if not verdict.catalog.counts(f)]
-    findings: dict[Place, list[Finding]] = {}
-    for finding in sorted(dict.fromkeys(verdict.findings + aside), key=lambda f: not f.is_error):
-        findings.setdefault(place_of(finding), []).append(finding)
+    errors_first = sorted(dict.fromkeys(verdict.findings + aside), key=lambda f: not f.is_error)
+    findings = grouped(errors_first, place_of)
     rows: dict[str, Row] = {}
     catalog, parts = verdict.catalog, Counter[Place]()
     spans = {segment_id(n, s.frames): s.frames for n, e in edits.items() for s in e.segments or ()}

@@ -17,7 +17,7 @@ from robomill.core.columns import is_numeric, to_column, to_numpy
 from robomill.core.episode import TASK
 from robomill.core.layout import Column, View
 from robomill.core.meaning import Meaning
-from robomill.core.runs import plan_runs, runs_of
+from robomill.core.runs import grouped, plan_runs, runs_of
 from robomill.core.sides import Side
 from robomill.ingest.records import EpisodeRecord
 from robomill.video.index import Ints
@@ -49,9 +49,8 @@ class Plan:
     cameras: dict[str, View]
     keys: dict[str, str]
     annotated: Annotated  # What is stored in LeRobot's own places for annotations.
-    flattened: dict[str, Column] = field(
-        default_factory=dict
-    )  # The columns that hold them instead.
+    # The columns that hold them instead.
+    flattened: dict[str, Column] = field(default_factory=dict)
 
     @property
     def fps(self) -> float:
@@ -59,10 +58,7 @@ class Plan:
 
     @cached_property
     def sides(self) -> dict[Side, list[Member]]:
-        sides: dict[Side, list[Member]] = {}
-        for member in self.members:
-            sides.setdefault(member.side, []).append(member)
-        return sides
+        return grouped(self.members, lambda member: member.side)
 
     @cached_property
     def ranges(self) -> dict[Side, range]:
@@ -136,14 +132,6 @@ class Plan:
             read = self.read(block := members[run.start : run.stop])
             rows = {name: _as_stored(read[name], c, texts) for name, c in self.columns.items()}
             yield np.array([member.length for member in block]), rows
-
-    def rows(self, members: Sequence[Member]) -> Iterator[tuple[Member, Rows]]:
-        each = (
-            {name: values[end - length : end] for name, values in rows.items()}
-            for lengths, rows in self.arrays(members)
-            for length, end in zip(lengths, lengths.cumsum(), strict=True)
-        )
-        return zip(members, each, strict=True)
 
 
 def annotations_of(members: Sequence[Member]) -> Iterator[tuple[Annotations, int]]:

@@ -44,10 +44,6 @@ def _check_local(path: object) -> object:
     return path
 
 
-def _resolved(path: Path) -> Path:
-    return path.resolve()
-
-
 def _as_reference(text: str, info: ValidationInfo) -> str:
     return anchored(check_reference(text), info.context or Path())
 
@@ -61,7 +57,7 @@ def _as_mirror(mirror: str) -> str:
 
 SourcePath = Annotated[str, Field(min_length=1), AfterValidator(_as_pattern)]
 LocalFile = Annotated[Path, AfterValidator(_as_file)]
-OutputFolder = Annotated[LocalFile, BeforeValidator(_check_local), AfterValidator(_resolved)]
+OutputFolder = Annotated[LocalFile, BeforeValidator(_check_local), AfterValidator(Path.resolve)]
 Reference = Annotated[str, AfterValidator(_as_reference)]  # As file.py:function.
 MirrorAddress = Annotated[str, AfterValidator(_as_mirror)]
 _AS_ON_THE_HUB = matching(r"[a-z][a-z0-9.+-]*", "is no licence's id, such as mit or cc-by-4.0")
