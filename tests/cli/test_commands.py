@@ -19,6 +19,8 @@ def test_the_demo_quarantines_one_episode_and_keeps_its_history(tmp_path):
     output = tmp_path / "a demo/build"
     report = read_json(output / "report/report.json")
     assert [(item["source"], item["episode"]) for item in report["quarantined"]] == [("tuesday", 2)]
+    faults = [item["code"] for item in report["findings"] if item["severity"] != "note"]
+    assert faults == ["timestamp-gap"]  # The one that it plants.
     assert "Nothing changed" in command("run", "-c", tmp_path / "a demo/robomill.yaml").out
     with dg.DagsterInstance.from_config(str(output / ".robomill/dagster")) as instance:
         assert [run.is_success for run in instance.get_runs()] == [True]  # No idle run is kept.

@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw
 
 JOINTS = ("shoulder", "elbow", "gripper")
 _SIZE = (128, 96)
+_GAIN = 0.5  # The share of the way to its target that a joint covers in one frame.
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,11 @@ def reach(seed: int, colour: str) -> Reach:
     start[2] = 0.9
     progress = np.linspace(0, 1, random.integers(40, 70))[:, None]
     path = (start + (goal - start) * (3 - 2 * progress) * progress**2).astype(np.float32)
-    views = [_draw(state, _arm(path[-1])[-1], colour) for state in path[:-1]]
+    targets, states = path[1:], [path[0]]
+    for target in targets[:-1]:
+        states.append(states[-1] + _GAIN * (target - states[-1]))
+    views = [_draw(state, _arm(path[-1])[-1], colour) for state in states]
     front, wrist = (
         np.stack([np.asarray(view) for view in camera]) for camera in zip(*views, strict=True)
     )
-    return Reach(path[:-1], path[1:], front, wrist)
+    return Reach(np.stack(states), targets, front, wrist)
