@@ -5,10 +5,13 @@ import pytest
 
 import robomill
 from robomill.checks.dead_cameras import Subject
+from robomill.checks.stills import rule_out_freezes
 from robomill.core.settings import Source
 from robomill.ingest import watching
 from robomill.ingest.watching import Watch
+from robomill.stats.cameras import sample_clip
 from robomill.video.clip import Clip, Packets
+from robomill.video.decode import FrameReader
 from tests.kit.lerobot import CODECS, FRONT, write_lerobot, write_video
 from tests.kit.motion import demonstration, episode_of, film
 
@@ -51,6 +54,11 @@ def faults(images, *arguments, **options):
     return own.faults()
 
 
+def sampled(camera):
+    with FrameReader(camera.clip.path) as reader:
+        return sample_clip(reader, camera.clip)
+
+
 def codes(findings):
     return [finding.code for finding in findings]
 
@@ -69,6 +77,7 @@ def test_a_video_is_judged_alike_whether_it_is_copied_or_decoded(tmp_path, name,
     camera = Packets(Clip(tmp_path / "a.mp4", 9, COUNT), images.shape[1:3])
     assert codes(faults(images, camera=camera)) == wanted
     assert codes(watch(images, camera=camera).faults()) == wanted
+    assert codes(watch(images, camera=camera).faults(sampled(camera))) == wanted
 
 
 @pytest.mark.parametrize("codec", CODECS)
@@ -76,7 +85,32 @@ def test_nothing_more_is_decoded_of_a_moving_video(tmp_path, monkeypatch, codec)
     write_video(tmp_path / "a.mp4", [MOVING], codec=codec)
     monkeypatch.setattr(watching, "clip_pictures", None)
     camera = Packets(Clip(tmp_path / "a.mp4", 0, COUNT), MOVING.shape[1:3])
-    assert watch(MOVING, camera=camera).faults(MOVING[:2]) == []
+    assert watch(MOVING, camera=camera).faults(sampled(camera)) == []
+
+
+def fading(tmp_path, frames, codec):
+    """So plain a video that its packets' sizes tell nothing."""
+    images = (np.add.outer(np.arange(64), np.arange(64)) + 20 + 2 * frames[:, None, None])[
+        ..., None
+    ]
+    images = images.repeat(3, axis=3).astype(np.uint8)
+    write_video(tmp_path / "a.mp4", [images], codec=codec)
+    camera = Packets(Clip(tmp_path / "a.mp4", 0, len(frames)), (64, 64))
+    return watch(images, STATE[: len(frames)], camera=camera), sampled(camera)
+
+
+@pytest.mark.parametrize("codec", ["h264", "hevc"])
+def test_samples_that_all_differ_spare_decoding_a_short_clip(tmp_path, monkeypatch, codec):
+    own, samples = fading(tmp_path, FRAMES[:30], codec)
+    monkeypatch.setattr(watching, "clip_pictures", None)
+    assert own.faults(samples) == []
+
+
+@pytest.mark.parametrize("first", range(23))
+def test_no_freeze_fits_between_such_samples(tmp_path, first):
+    frames = FRAMES[:30] - (FRAMES[:30] - first).clip(0, 7)
+    _, samples = fading(tmp_path, frames, "h264")
+    assert not rule_out_freezes(samples, 8)
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,7 @@ def test_colours_follow_their_tags_and_are_copied_if_no_reader_needs_those(
 def test_a_clip_without_a_key_frame_is_sampled(tmp_path):
     video = write_parts(tmp_path / "a.mp4", [Part("h264_b_frames")])
     with FrameReader(video) as reader:
-        mean = Histogram.of(sample_clip(reader, Clip(video, 2, 3))).stats(None)["mean"]
+        mean = Histogram.of(sample_clip(reader, Clip(video, 2, 3)).images).stats(None)["mean"]
     assert np.ravel(mean) == pytest.approx(PICTURES[2].mean(axis=(0, 1)) / 255, abs=0.02)
 
 

@@ -4,6 +4,7 @@ A live camera's noise changes every image, even of a still scene. A frozen one g
 In a video, those are only alike, and show by the encoder settling on them.
 """
 
+import operator
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from robomill.core.depth import DepthCoding
 from robomill.core.episode import Picture
+from robomill.stats.cameras import Sampled
 from robomill.video.clip import Clip, key_flags, packet_sizes
 from robomill.video.decode import resize_all
 from robomill.video.index import read_index
@@ -34,6 +36,7 @@ _BLACK_BELOW = 12
 _CODING_NOISE = 6
 _KEY_FRAME_NOISE = 32  # A key frame is coded afresh, with other errors.
 _LEAST_SETTLED_SHARE = 0.1
+_BRIGHTNESS_NOISE = 3  # Coding moved a frozen image's mean by 2.6 at most, with H.264 at CRF 45.
 _TINY_KEY_FRAME = 200  # Bytes. Its size varies more, and it is quick to decode.
 _SETTLING_FRAMES = (20, 35)
 _LEAST_REPEATED_SHARES = (0.2, 0.6)  # If the first repeat takes that many frames.
@@ -137,6 +140,15 @@ def is_held(marks: Marks) -> bool:
 
 def are_steady(lengths: NDArray[Any], usual: Any) -> Flags:
     return np.asarray(np.abs(lengths - usual) <= max(1, usual / 6))
+
+
+def rule_out_freezes(samples: Sampled, least: int) -> bool:
+    """Whether any `least` frames in a row have two of the samples, and those differ too much."""
+    edges = [-1, *samples.frames, samples.clip.frame_count]
+    if max(map(operator.sub, edges[2:], edges)) > least or samples.images.ndim == 3:
+        return False
+    sums = samples.images.reshape(len(samples.frames), -1).sum(axis=1, dtype=np.int32)
+    return bool((np.abs(np.diff(sums)) > _BRIGHTNESS_NOISE * samples.images[0].size).all())
 
 
 def quiet_runs(clip: Clip, least: int) -> list[slice]:

@@ -22,7 +22,7 @@ from robomill.ingest.records import StoredClip
 from robomill.ingest.shard import Shard
 from robomill.ingest.sketches import video_mark
 from robomill.sources.selection import recorded_name
-from robomill.stats.cameras import Histogram, sample_clip
+from robomill.stats.cameras import Histogram, Sampled, sample_clip
 from robomill.store.records import PARTIAL
 from robomill.store.swap import link_or_copy
 from robomill.video.clip import Clip, Packets, packet_sizes, track_header
@@ -65,12 +65,12 @@ class PartCameras:
             if clip and sampled is not None and recipe.for_writing:
                 videos.setdefault(name, clip)
                 clips[name] = self._stored(clip, name in images)
-                samples[name] = Histogram.of(sampled).to_bytes()
+                samples[name] = Histogram.of(sampled.images).to_bytes()
             marks[name] = clips[name].checksum if name in clips else images.get(name, camera.mark)
             if name in checked.watches:
                 checked.findings += checked.watches[name].faults(sampled)
             if not camera.depth:
-                for image in islice(camera.read() if sampled is None else sampled, 1):
+                for image in islice(camera.read() if sampled is None else sampled.images, 1):
                     thumbnails[name] = thumbnail_of(image, thumbnail_side).tobytes()
         if not checked.ready:
             return
@@ -80,7 +80,7 @@ class PartCameras:
         sizes = map(packet_sizes, videos.values())
         record.video_marks = tuple(filter(None, map(video_mark, sizes)))
 
-    def _sample(self, name: str, clip: Clip) -> Picture:
+    def _sample(self, name: str, clip: Clip) -> Sampled:
         if name in self._readers and self._readers[name].index.path != clip.path:
             self._readers.pop(name).close()
         if name not in self._readers:

@@ -22,10 +22,12 @@ from robomill.checks.stills import (
     is_held,
     marked,
     quiet_runs,
+    rule_out_freezes,
     runs,
 )
 from robomill.core.episode import Camera, Frames, Picture
 from robomill.core.findings import Finding
+from robomill.stats.cameras import Sampled
 from robomill.store.records import replacing
 from robomill.video.clip import Packets, clip_pictures, key_flags
 
@@ -68,7 +70,7 @@ class Watch:
             with replacing(path) as partial:
                 self.marks.tofile(partial)
 
-    def faults(self, samples: Iterable[Picture] | None = None) -> list[Finding]:
+    def faults(self, samples: Sampled | None = None) -> list[Finding]:
         """`samples` are a few of the camera's images, if it is a video."""
         marks = self.marks
         if marks is None:
@@ -91,24 +93,24 @@ class Watch:
             if at >= 2 and not marks[at - 2 : at + 1].any():
                 return
 
-    def _mark_suspects(
-        self, camera: Packets, marks: Marks, samples: Iterable[Picture] | None
-    ) -> None:
-        quiet = quiet_runs(camera.clip, self._subject.least_frozen)
+    def _mark_suspects(self, camera: Packets, marks: Marks, samples: Sampled | None) -> None:
+        least = self._subject.least_frozen
+        is_live = samples and samples.clip == camera.clip and rule_out_freezes(samples, least)
+        quiet = [] if is_live else quiet_runs(camera.clip, least)
         is_dark = self._shows_black(camera, quiet, samples)
         suspects = [slice(0, self.count)] if is_dark else self._suspects(camera, quiet)
         for run in suspects:
             marks[run] = list(self._decode(camera, run))
 
-    def _shows_black(
-        self, camera: Packets, quiet: list[slice], samples: Iterable[Picture] | None
-    ) -> bool:
+    def _shows_black(self, camera: Packets, quiet: list[slice], samples: Sampled | None) -> bool:
         """Noise keeps a covered camera's packets large, so their sizes alone cannot tell."""
         frames = [run.start for run in quiet if 2 * _length(run) >= self.count]
         if samples is None:
             keys = np.flatnonzero(key_flags(camera.clip)[: self.count // 2 + 1])
             frames.append(int(keys.max(initial=0)))
-        elif any(is_black(image) if image.ndim == 3 else not image.any() for image in samples):
+        elif any(
+            is_black(image) if image.ndim == 3 else not image.any() for image in samples.images
+        ):
             return True
         return any(
             mark & BLACK for at in frames for mark in self._decode(camera, slice(at, at + 1))

@@ -90,7 +90,7 @@ class Contents(WrittenDataset):
     def _thumbnail(self, camera: str, number: int) -> Picture:
         clip = self.clips[camera][number]
         with FrameReader(clip.path) as reader:
-            return thumbnail_of(sample_clip(reader, clip)[0], LARGE)
+            return thumbnail_of(sample_clip(reader, clip).images[0], LARGE)
 
 
 def differences(old: Contents, was: int, new: Contents, now: int) -> Iterator[str]:

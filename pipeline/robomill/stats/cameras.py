@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from robomill.core.depth import TOP_CODE, DepthCoding
 from robomill.stats.exact import QUANTILES, Stats
@@ -29,9 +30,11 @@ class Histogram:
 
     @classmethod
     def of(cls, images: NDArray[Any]) -> "Histogram":
-        levels, channels = (TOP_CODE + 1, 1) if images.ndim == 3 else (256, 3)
-        counts = [np.bincount(own, minlength=levels) for own in images.reshape(-1, channels).T]
-        return cls(np.append(len(images), counts))
+        if images.ndim == 3:
+            return cls(np.append(len(images), np.bincount(images.ravel(), minlength=TOP_CODE + 1)))
+        # Pillow counts bytes several times as fast as NumPy, which first widens them.
+        stacked = Image.fromarray(images.reshape(-1, *images.shape[2:]))
+        return cls(np.array([len(images), *stacked.histogram()]))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Histogram":
@@ -62,7 +65,13 @@ def stats_of_each(
     return {name: value[..., None] for name, value in values.items()} | {"count": frames}
 
 
-def sample_clip(reader: FrameReader, clip: Clip) -> NDArray[Any]:
+class Sampled(NamedTuple):
+    clip: Clip
+    frames: list[int]  # Counted from the clip's start.
+    images: NDArray[Any]
+
+
+def sample_clip(reader: FrameReader, clip: Clip) -> Sampled:
     """The choice of frames depends on the clip alone, so the result can be cached with it."""
     height, width = reader.index.picture_size
     keys = reader.index.key_frames
@@ -73,4 +82,5 @@ def sample_clip(reader: FrameReader, clip: Clip) -> NDArray[Any]:
     step = -(-max(height, width) // _LONGEST_SIDE)
     size = (max(1, height // step), max(1, width // step))
     frames = reader.key_frames(chosen)
-    return np.array([shown_image(reader.index, frame, size, blend=False) for frame in frames])
+    images = np.array([shown_image(reader.index, frame, size, blend=False) for frame in frames])
+    return Sampled(clip, (chosen - clip.first_frame).tolist(), images)
