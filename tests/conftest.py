@@ -11,8 +11,11 @@ import pytest  # noqa: E402
 pytest.register_assert_rewrite("tests.kit")
 
 from robomill.cli.main import main  # noqa: E402
+from robomill.core.memory import collect_seldom  # noqa: E402
 from tests.kit.hub import TOKEN, Hub  # noqa: E402
 from tests.kit.running import Finished  # noqa: E402
+
+collect_seldom()  # As the command does.
 
 
 @pytest.fixture

@@ -42,7 +42,7 @@ def test_workers_share_the_items_which_keep_their_order(tmp_path):
     doubled, workers = zip(*in_processes(_double_once_both_work, items, "Doubling"), strict=True)
     assert doubled == (0, 2, 4, 6, 8, 10)
     assert len(set(workers)) == 2
-    assert not any(map(psutil.pid_exists, workers))
+    assert set(filter(psutil.pid_exists, workers)) == {os.getpid()}
 
 
 def test_a_failure_does_not_wait_for_the_workers(tmp_path):

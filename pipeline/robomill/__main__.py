@@ -14,6 +14,10 @@ def command() -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, and none is used.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
+        from robomill.core.memory import collect_seldom, share_one_allocator
+
+        collect_seldom()
+        share_one_allocator()
         from robomill.cli.main import main
 
         return main()

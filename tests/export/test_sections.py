@@ -145,9 +145,9 @@ def test_a_file_written_again_is_verified_although_its_section_is_kept(settings,
 def test_a_linked_video_is_checked_again_only_where_an_episode_moved(settings, monkeypatch):
     checked, real, rows = [], verify._video_faults, meta.episode_rows
 
-    def video_faults(metadata, plan, camera, entries, was_verified):
-        checked.extend(entries)
-        return real(metadata, plan, camera, entries, was_verified)
+    def video_faults(metadata, plan, camera, listed, *more):
+        checked.append(listed)
+        return real(metadata, plan, camera, listed, *more)
 
     def from_the_start(stretch, section, placements):
         moved = [{c: Placement(at.file, 0) for c, at in own.items()} for own in placements]

@@ -40,6 +40,7 @@ _SCHEMA = pa.schema(
     }
 )
 _MOST_SUSPECTS = 20
+_ROWS_AT_A_TIME = 5000
 
 
 @dataclass(frozen=True)
@@ -145,30 +146,13 @@ class History:
         run: int | None,
     ) -> None:
         """`run` is the number of this run, if it passed."""
-        known = [identity for identity in known if identity.id]
-        episodes = [identity.recorded for identity in known]
-        looks = list(likeness.likenesses_of(episodes))
-        readings = _readings(sources)
-        since = [run if own.since is None else own.since for own in known]
-        columns: dict[str, list[Any]] = {
-            "since": since,
-            "origin": [None if n is None else i.origin for i, n in zip(known, since, strict=True)],
-            "names": [json.dumps(own.names) if own.names else None for own in known],
-            "hashes": [json.dumps(own.hashes) if own.hashes else None for own in known],
-            "reading": [readings[episode.source] for episode in episodes],
-            "action_width": [look.action_width for look in looks],
-            "sketch": [look.sketch.tobytes() for look in looks],
-            "video_marks": [look.video_marks for look in looks],
-            "suspects": [None] * len(known),
-        }
-        for name in ("id", "spot", "length"):
-            columns[name] = [getattr(identity, name) for identity in known]
-        for name in ("source", "recording", "number"):
-            columns[name] = [getattr(episode, name) for episode in episodes]
+        known, readings = [identity for identity in known if identity.id], _readings(sources)
+        lots = (known[at : at + _ROWS_AT_A_TIME] for at in range(0, len(known), _ROWS_AT_A_TIME))
+        present = [_table_of(lot, readings, run) for lot in lots]
         gone = self.table.take(pa.array([own.row for own in missing], pa.int64()))
         suspects = pa.array([own.suspects for own in missing], _TEXTS)
         gone = gone.set_column(_SCHEMA.get_field_index("suspects"), "suspects", suspects)
-        table = pa.concat_tables([pa.table(columns, _SCHEMA), gone.cast(_SCHEMA)])
+        table = pa.concat_tables([*present, gone.cast(_SCHEMA)])
         if pins != self.pins or not path.exists() or not table.equals(self.table.cast(_SCHEMA)):
             with replacing(path) as partial:
                 table = table.replace_schema_metadata({"pins": json.dumps(pins)})
@@ -176,6 +160,28 @@ class History:
                     table, partial, compression="none", use_dictionary=False, write_statistics=False
                 )
                 sync(partial)
+
+
+def _table_of(known: Sequence[Identity], readings: Mapping[str, str], run: int | None) -> pa.Table:
+    episodes = [identity.recorded for identity in known]
+    looks = list(likeness.likenesses_of(episodes))
+    since = [run if own.since is None else own.since for own in known]
+    columns: dict[str, list[Any]] = {
+        "since": since,
+        "origin": [None if n is None else i.origin for i, n in zip(known, since, strict=True)],
+        "names": [json.dumps(own.names) if own.names else None for own in known],
+        "hashes": [json.dumps(own.hashes) if own.hashes else None for own in known],
+        "reading": [readings[episode.source] for episode in episodes],
+        "action_width": [look.action_width for look in looks],
+        "sketch": [look.sketch.tobytes() for look in looks],
+        "video_marks": [look.video_marks for look in looks],
+        "suspects": [None] * len(known),
+    }
+    for name in ("id", "spot", "length"):
+        columns[name] = [getattr(identity, name) for identity in known]
+    for name in ("source", "recording", "number"):
+        columns[name] = [getattr(episode, name) for episode in episodes]
+    return pa.table(columns, _SCHEMA)
 
 
 def _readings(sources: Sequence[IngestedSource]) -> dict[str, str]:

@@ -11,11 +11,12 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from typing import TypeVar
 
 from robomill import log
+from robomill.core.memory import collect_seldom
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -93,18 +94,38 @@ def in_order(
 
 
 def in_processes(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
-    """For seconds of work in Python itself: each worker first imports the module of `work`."""
+    """For seconds of work in Python itself. Each further process first imports its module.
+
+    This process is one of the workers, which saves the start and the memory of another.
+    """
     workers = min(worker_count(), len(items))
     if workers < 2 or multiprocessing.current_process().daemon:
         return in_threads(work, items, label)
     import loky
 
-    pool = loky.ProcessPoolExecutor(workers, initializer=end_with, initargs=(os.getpid(),))
+    pool = loky.ProcessPoolExecutor(workers - 1, initializer=_start_worker, initargs=(os.getpid(),))
+    here = threading.Lock()
+
+    def run(item: Item) -> Result:
+        if here.acquire(blocking=False):
+            try:
+                return work(item)
+            finally:
+                here.release()
+        future: Future[Result] = pool.submit(work, item)
+        while not wait([future], timeout=0.1).done:
+            stop_if_given_up()
+        return future.result()
+
     try:
-        futures = [pool.submit(work, item) for item in items]
-        return list(_with_progress((future.result() for future in futures), label, len(items)))
+        return in_threads(run, items, label, workers)
     finally:
         pool.shutdown(kill_workers=True)
+
+
+def _start_worker(parent: int) -> None:
+    collect_seldom()
+    end_with(parent)
 
 
 def end_with(parent: int) -> None:

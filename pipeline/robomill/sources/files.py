@@ -5,6 +5,7 @@ import re
 import stat
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from robomill.core.digest import digest_of
@@ -140,6 +141,7 @@ def _homes(path: Path) -> list[Path]:
     return homes
 
 
+@lru_cache(maxsize=64)  # Episodes share their files, and making a path is slow.
 def inside(root: Path, relative: str) -> Path:
     """Return a path that the dataset's own metadata names, refusing one that leaves it."""
     normal = os.path.normpath(relative)

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -105,7 +106,7 @@ class Info(BaseModel):
 
     def path_of(self, camera: str | None, episode: int, chunk: int, file: int) -> str:
         numbers = dict(zip(_NUMBERS, (episode, chunk, chunk, file, file), strict=True))
-        return self.template(camera).format(video_key=camera, **numbers)
+        return sys.intern(self.template(camera).format(video_key=camera, **numbers))
 
 
 @lru_cache(maxsize=8)
@@ -116,7 +117,7 @@ def _checked(template: str) -> str:
     return template
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Span:
     """Where an episode says its images are. Without times, it claims the whole file."""
 
@@ -174,6 +175,9 @@ def read_metadata(root: Path) -> Metadata:
 @lru_cache(maxsize=2)
 def _read_metadata(root: Path, fingerprint: str) -> Metadata:
     return metadata_listed_in(root, _matching(root, "meta/episodes/*/*.parquet"))
+
+
+forget_metadata = _read_metadata.cache_clear  # It holds a kilobyte for each episode.
 
 
 def metadata_listed_in(root: Path, episode_files: Sequence[str]) -> Metadata:
@@ -310,7 +314,7 @@ def _entry(info: Info, cameras: list[str], row: dict[str, Any]) -> Entry:
         path(None, "data"),
         spans,
         None if first is None or end is None else (first, end),
-        tuple(map(str, tasks if isinstance(tasks, list) else [tasks])),
+        tuple(sys.intern(str(task)) for task in (tasks if isinstance(tasks, list) else [tasks])),
         episode_hash,
         str(row["episode_id"]) if episode_hash and row.get("episode_id") else None,
         cell(tuple[str, ...], "source_splits", ()),

@@ -17,8 +17,7 @@ from robomill.core.findings import Finding
 from robomill.core.runs import runs_of
 from robomill.ingest import video_plan
 from robomill.ingest.videos import checksums_read_back
-from robomill.sources.lerobot.inspection import sharing_faults
-from robomill.sources.lerobot.metadata import Entry, Metadata, metadata_listed_in, open_parquet
+from robomill.sources.lerobot.metadata import Metadata, Span, metadata_listed_in, open_parquet
 from robomill.sources.lerobot.values import plain_column
 from robomill.sources.lerobot.videos import first_frame, index_of, span_faults
 from robomill.stats.exact import by_dimension
@@ -36,10 +35,9 @@ def verify(folder: Path, plan: Plan, verified: Collection[Path]) -> list[Finding
     """A link to a `verified` file is not read again, if it is listed as it was then."""
     known: dict[object, Path] = {own: path for path in verified if (own := _identity(path))}
     tables, checks = files.episode_tables(folder), []
-    if not _lists_exactly(pa.concat_tables(tables.values()), plan):
+    if not _lists_exactly(whole := pa.concat_tables(tables.values()), plan):
         return [mismatch("The episode table does not list the episodes of the sources.")]
-    unchecked = _with_new_clips(folder, tables, plan, known)
-    metadata = metadata_listed_in(folder, [name for name in tables if unchecked[name]])
+    metadata = metadata_listed_in(folder, [])  # The table is read by column, which is quicker.
     for name, table in tables.items():
         runs = [(files.data_name(n), run) for n, run in runs_of(files.file_numbers(table))]
         if any(_identity(folder / file) not in known for file in (name, *dict(runs))):
@@ -47,14 +45,10 @@ def verify(folder: Path, plan: Plan, verified: Collection[Path]) -> list[Finding
                 listed = table[run.start : run.stop]
                 checks.append((file, _data_faults(metadata, plan, file, listed)))
     findings = [*metadata.findings, *_info_faults(metadata, plan)]
-    numbers = set().union(*unchecked.values())
-    metadata = replace(metadata, entries=[e for e in metadata.entries if e.number in numbers])
     for camera in plan.cameras:
-        findings += sharing_faults(metadata, camera, with_unclaimed=False)
-        for file, run in runs_of(entry.spans[camera].file for entry in metadata.entries):
-            entries = metadata.entries[run.start : run.stop]
+        for file, listed in _new_clips(metadata, whole, camera, known):
             is_known = _identity(folder / file) in known
-            checks.append((file, _video_faults(metadata, plan, camera, entries, is_known)))
+            checks.append((file, _video_faults(metadata, plan, camera, listed, file, is_known)))
     checks.append((SCORES, score_faults(folder, plan, metadata.info)))
     findings += read_back(checks)
     # What is only a warning in a source is not good enough for the output.
@@ -68,20 +62,19 @@ def _identity(path: Path) -> tuple[int, ...] | None:
     return None
 
 
-def _with_new_clips(
-    folder: Path, tables: Mapping[str, pa.Table], plan: Plan, known: Mapping[object, Path]
-) -> dict[str, set[int]]:
-    """By table, the episodes that no verified table shows at the same place of the same video."""
-    paths = (path for path in known.values() if path.match(files.EPISODE_TABLES))
-    earlier = [(path.parents[3], files.episode_table(path)) for path in paths]
-    new: dict[str, set[int]] = {name: set() for name in tables}
-    for camera in plan.cameras:
-        with_it = (own for own in earlier if f"videos/{camera}/file_index" in own[1].column_names)
-        checked = {clip for own in with_it for clip in _clips(*own, camera) if clip[0] in known}
-        for name, table in tables.items():
-            clips = enumerate(_clips(folder, table, camera), table["episode_index"][0].as_py())
-            new[name].update(number for number, clip in clips if clip not in checked)
-    return new
+def _new_clips(
+    metadata: Metadata, table: pa.Table, camera: str, known: Mapping[object, Path]
+) -> Iterator[tuple[str, pa.Table]]:
+    """By video, the episodes that no verified table shows at the same place of the same file."""
+    checked: set[object] = set()
+    for path in (path for path in known.values() if path.match(files.EPISODE_TABLES)):
+        if f"videos/{camera}/file_index" in (earlier := files.episode_table(path)).column_names:
+            checked.update(c for c in _clips(path.parents[3], earlier, camera) if c[0] in known)
+    if checked:
+        table = table.filter([clip not in checked for clip in _clips(metadata.root, table, camera)])
+    for number, run in runs_of(files.file_numbers(table, camera)):
+        name = metadata.info.path_of(camera, 0, *divmod(number, files.FILES_PER_CHUNK))
+        yield name, table[run.start : run.stop]
 
 
 def _clips(root: Path, table: pa.Table, camera: str) -> Iterator[tuple[object, ...]]:
@@ -155,22 +148,27 @@ def _language_faults(plan: Plan, numbers: range, table: pa.Table) -> Iterator[Fi
 
 
 def _video_faults(
-    metadata: Metadata, plan: Plan, camera: str, entries: list[Entry], was_verified: bool
+    metadata: Metadata, plan: Plan, camera: str, listed: pa.Table, file: str, was_verified: bool
 ) -> Iterator[Finding]:
-    """`entries` share a file. If that was verified, it is only checked for fitting them."""
-    index, fps = index_of(metadata.root, entries[0].spans[camera].file), metadata.info.fps
-    episodes = [plan.members[entry.number].episode for entry in entries]
+    """If the `file` was verified, it is only checked for fitting the episodes `listed` in it."""
+    index, fps = index_of(metadata.root, file), metadata.info.fps
+    numbers = listed["episode_index"].to_pylist()
+    episodes = [plan.members[number].episode for number in numbers]
     wanted = [video_plan.Entry.of(episode.record, camera) for episode in episodes]
-    taken = checksums_read_back(episodes[0].part.shard, wanted, index.path)
+    taken, free = checksums_read_back(episodes[0].part.shard, wanted, index.path), 0
+    times = (listed[f"videos/{camera}/{end}_timestamp"].to_pylist() for end in ("from", "to"))
     with ClipReader() as reader:
-        for entry, original in zip(entries, (own.clip for own in wanted), strict=True):
-            span = entry.spans[camera]
-            faults = span_faults(index, span, entry.length, fps, retime=False)
-            copy = Clip(index.path, first_frame(index, span, fps), entry.length)
+        for number, own, start, end in zip(numbers, wanted, *times, strict=True):
+            span = Span(file, start, end)
+            faults = span_faults(index, span, own.length, fps, retime=False)
+            copy = Clip(index.path, first_frame(index, span, fps), own.length)
+            if copy.first_frame < free:
+                faults.append(mismatch(f"Two episodes share images of {camera}.", camera))
             if not faults and (
-                index.frame_sizes[copy.frames].sum() != original.size_bytes
+                index.frame_sizes[copy.frames].sum() != own.clip.size_bytes
                 if was_verified
-                else (taken.get(copy.first_frame) or reader.checksum(copy)) != original.checksum
+                else (taken.get(copy.first_frame) or reader.checksum(copy)) != own.clip.checksum
             ):
                 faults = [mismatch(f"The packets of {camera} are not its source's.", camera)]
-            yield from (replace(fault, episode=entry.number) for fault in faults)
+            free = copy.frames.stop
+            yield from (replace(fault, episode=number) for fault in faults)
