@@ -24,10 +24,7 @@ def advice_on(curation: Curation, verdict: Verdict) -> str:
         if curation.correctable and mode != "fix":
             said.append(f"{given('fix')} would correct {curation.correctable:,}.")
     elif unjudged == curation.episodes and not said:
-        return (
-            "Too few episodes of a task, or no state, to judge whether one harms training by doing "
-            "something else than the others."
-        )
+        return "Too few episodes of each task, or no state, to look for ones unlike the others."
     else:
         said.append(f"None of the {episodes} looks harmful to training.")
     if unjudged:
