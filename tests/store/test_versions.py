@@ -10,7 +10,8 @@ import uuid
 import pytest
 
 from robomill import NotTrainingData, WindowDataset
-from robomill.store import swap
+from robomill.core.digest import file_digest
+from robomill.store import sharing, swap
 from robomill.store.versions import add_version, prune_versions
 from robomill.store.workspace import Workspace
 from tests.kit import marks
@@ -50,6 +51,17 @@ def versions(cli, tmp_path):
         return ids
 
     return listed
+
+
+def test_a_version_has_its_videos_checksums_without_reading_them_again(tmp_path, monkeypatch):
+    read = []
+    monkeypatch.setattr(sharing, "file_digest", lambda p: read.append(p.suffix) or file_digest(p))
+    _record(tmp_path, "a", 1)
+    version = tmp_path / "build/versions" / _run(tmp_path)
+    checksums = read_json(version / ".robomill.json")["checksums"]
+    assert any(name.endswith(".mp4") for name in checksums)
+    assert checksums == {name: file_digest(version / name) for name in checksums}
+    assert ".mp4" not in read
 
 
 def test_each_change_leaves_a_version_that_shares_files_and_never_changes(tmp_path, versions):

@@ -21,7 +21,7 @@ from robomill.cli.direct import print_json
 from robomill.core.columns import dtype_name, is_numeric, shape_and_type, to_numpy
 from robomill.core.episode import ACTION, TASK, Episode
 from robomill.core.errors import SettingsError
-from robomill.core.findings import errors_in, listed
+from robomill.core.findings import counted, errors_in, listed
 from robomill.report.entries import Wording
 from robomill.report.figures import SourceFigures, source_figures
 from robomill.report.meanings import meaning_lines, meanings_of
@@ -150,9 +150,9 @@ def _general_lines(figures: SourceFigures, structures: Sequence[Structure]) -> I
     yield f"format: {figures.format}"
     yield f"fps: {figures.fps:g}" if figures.fps else "fps: not stored"
     yield from _totals(figures)
-    tasks = [f"{count} episodes: {task or '(blank)'}" for task, count in figures.tasks.items()]
+    tasks = [f"{counted(n, 'episode')}: {task or '(blank)'}" for task, n in figures.tasks.items()]
     yield from _section("Tasks", *tasks)
-    splits = [f"split {name} with {count} episodes" for name, count in figures.splits.items()]
+    splits = [f"split {name} with {counted(n, 'episode')}" for name, n in figures.splits.items()]
     yield from _section("Splits", *splits or ["no splits"])
     yield from _section("Env Meta", json.dumps(figures.environment, indent=4))
     yield from _section("Dataset Structure")

@@ -18,15 +18,16 @@ from robomill.ingest.part import build_parts, inspect_recording
 from robomill.ingest.recipe import Recipe
 from robomill.ingest.records import PartRecord, RecordingInfo, Seal
 from robomill.ingest.shard import INFO_FILE, Part, Shard, load_episodes
-from robomill.sources.files import list_files
+from robomill.sources.files import files_of, list_files
 from robomill.sources.locate import RecordingFiles
 from robomill.store.digests import Digests
-from robomill.store.records import PARTIAL, load, save
+from robomill.store.records import PARTIAL, load, save, start_reading
 
 _PART_BYTES = 48_000_000
 _MOST_PARTS = 256
 _MOST_EPISODES_PER_PART = 500
 _FEWEST_LOTS = 8
+_MOST_BYTES_AHEAD = 2**30  # More might leave the system's cache before they are used.
 # Threads share the work on images well, but not the work that each episode takes in Python.
 _EPISODES_WORTH_PROCESSES = 600
 _EPISODES_WORTH_PROCESSES_TO_COPY = 20_000
@@ -49,7 +50,8 @@ class Draft:
         episodes = (one for part in self.parts for one in load_episodes(part, self.shard.draft))
         return list(videos.pending_lots(self.shard, episodes)) if self.shard.finishes_video else []
 
-    def build(self) -> list[Path]:
+    def build(self, coming: Sequence[Shard]) -> list[Path]:
+        _read_ahead([self.shard, *coming])
         if parts := self.pending_parts():
             build_parts(parts)
         return [path for lot in self.pending_lots() for path in lot.write()]
@@ -113,9 +115,11 @@ def _build(drafts: Sequence[Draft], label: str) -> None:
         is_small = 4 * worker_count() * draft.shard.files.listing.size <= total
         (whole if is_small and draft.shard.home.name == _NEW else shared).append(draft)
     parts = [part for draft in shared for part in draft.pending_parts()]
+    _read_ahead([draft.shard for draft in shared])
     episodes = sum(p.stop - p.start for p in itertools.chain(parts, *(d.parts for d in whole)))
     tasks: list[Callable[[], Any]] = [partial(build_parts, own) for own in _together(parts)]
-    tasks += [draft.build for draft in whole]
+    later = [draft.shard for draft in whole[worker_count() :]]
+    tasks += [partial(draft.build, later[at : at + 1]) for at, draft in enumerate(whole)]
     workers = 1 if total < episodes * _EPISODE_BYTES_WORTH_THREADS else None
     spread: Callable[..., Any] = (
         in_processes
@@ -127,6 +131,16 @@ def _build(drafts: Sequence[Draft], label: str) -> None:
     spread = in_processes if episodes >= _EPISODES_WORTH_PROCESSES_TO_COPY else in_threads
     written += spread(videos.Lot.write, lots, f"Copying the video of {label}")
     videos.vouch_for(itertools.chain.from_iterable(filter(None, written)))
+
+
+def _read_ahead(shards: Sequence[Shard]) -> None:
+    """The checks read bits from all over a video, which is slow. Copying reads all of it anyway."""
+    shards = [shard for shard in shards if shard.finishes_video and shard.home.name == _NEW]
+    if sum(shard.files.listing.size for shard in shards) <= _MOST_BYTES_AHEAD:
+        for shard in shards:
+            for _, path in files_of(shard.files.path, shard.recipe.source.follow_links):
+                if path.suffix.lower() == ".mp4":
+                    start_reading(path)
 
 
 def _together(parts: Sequence[Part]) -> list[list[Part]]:

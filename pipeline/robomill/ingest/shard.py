@@ -135,8 +135,9 @@ def load_episodes(part: Part, folder: Path | None = None) -> list[EpisodeRecord]
 
 
 def load_arrays(part: Part, name: str, positions: Sequence[int]) -> list[Any]:
-    with pa.memory_map(str(part.shard.folder / part.arrays_name)) as file:
-        column = pa.ipc.open_file(file).read_all()[name]
+    options = pa.ipc.IpcReadOptions(included_fields=[ARRAYS.names.index(name)], use_threads=False)
+    with pa.OSFile(f"{part.shard.folder}/{part.arrays_name}") as file:
+        column = pa.ipc.open_file(file, options=options).read_all()[name]
         if 4 * len(positions) < len(column):
             return [column[position - part.start].as_py() for position in positions]
         values = column.to_pylist()

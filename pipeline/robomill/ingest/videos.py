@@ -32,6 +32,7 @@ class _Receipt:
     checksums: list[str]
     size_and_time: tuple[int, int]
     source_digests: dict[str, str]
+    digest: str = ""  # Of the file as it was read back.
 
 
 @dataclass(frozen=True)
@@ -44,26 +45,29 @@ class Lot:
 
     def write(self) -> list[Path]:
         """Read each file back while it is still in memory. Return those that are right."""
-        shard, checksums, right = self.shard, {}, []
+        shard, checksums, right = self.shard, {}, {}
         with ClipReader({shard.path_of(file) for file in self.to_digest}) as reader:
             for file in self.files:
                 target = shard.draft / _FOLDER / f"{name_of(file)}.mp4"
                 clips = [shard.clip(entry.clip, entry.length, shard.draft) for entry in file]
                 with replacing(target) as partial:
                     checksums[target] = join_clips(clips, partial, file[0].fps, reader)
-                if _read_back(target, file) == checksums[target]:
-                    right.append(target)
+                found, digest = _read_back(target, file)
+                if found == checksums[target]:
+                    right[target] = digest
                 start_sync(target)
         digests = {str(path): digest for path, digest in reader.digests.items()}
         for target, own in checksums.items():
-            save(target.with_suffix(".json"), _Receipt(own, _size_and_time(target), digests))
-        return right
+            receipt = _Receipt(own, _size_and_time(target), digests, right.get(target, ""))
+            save(target.with_suffix(".json"), receipt)
+        return list(right)
 
 
-def _read_back(path: Path, file: Sequence[Entry]) -> list[str]:
-    with ClipReader() as reader:
+def _read_back(path: Path, file: Sequence[Entry]) -> tuple[list[str], str]:
+    with ClipReader([path]) as reader:
         places = zip(_first_frames(file), file, strict=False)
-        return [reader.checksum(Clip(path, first, entry.length)) for first, entry in places]
+        checksums = [reader.checksum(Clip(path, first, entry.length)) for first, entry in places]
+    return checksums, reader.digests[path]
 
 
 def _first_frames(file: Sequence[Entry]) -> Iterator[int]:
@@ -150,6 +154,14 @@ def finished_video(shard: Shard, file: Sequence[Entry]) -> Path | None:
     receipt = load(path.with_suffix(".json"), _Receipt)
     is_intact = receipt and path.exists() and _size_and_time(path) == receipt.size_and_time
     return path if is_intact else None
+
+
+def finished_digests(cache: Path) -> Iterator[tuple[Path, str]]:
+    """The finished files that are untouched, so that a version need not read them again."""
+    for path in cache.glob(f"*/{_FOLDER}/*.mp4"):
+        receipt = load(path.with_suffix(".json"), _Receipt)
+        if receipt and receipt.digest and _size_and_time(path) == receipt.size_and_time:
+            yield path, receipt.digest
 
 
 def unused_in(home: Path, used: Collection[Path]) -> list[Path]:

@@ -12,6 +12,7 @@ from robomill.core.digest import STAGE_VERSIONS, digest_of, file_digest
 from robomill.core.errors import GateClosed
 from robomill.core.settings import Settings
 from robomill.core.user_code import label_of
+from robomill.ingest.videos import finished_digests
 from robomill.report.figures import corrections_in
 from robomill.report.write import withdraw_notice
 from robomill.stages.export import require_exports
@@ -47,7 +48,8 @@ def finish(project: Project) -> tuple[str, bool]:
     withdraw_notice(workspace.report)  # Of a step that failed, and has been run again since.
     retire_stale_output(project)
     data = to_json(manifest, indent=1)
-    was_newest = add_version(workspace, manifest.version, paths, data)
+    digested = finished_digests(workspace.cache)
+    was_newest = add_version(workspace, manifest.version, paths, data, digested)
     was_written = save_if_changed(workspace.manifest, data)
     if not project.inputs.manifest:  # An older version's settings must not remove anything newer.
         prune_versions(workspace, project.settings.keep_versions)

@@ -19,7 +19,7 @@ _CHANGED = (
 )
 
 
-def merge_keys(project: Project, verdict: Verdict) -> dict[str, str]:
+def merge_keys(verdict: Verdict) -> dict[str, str]:
     return {name: merged_key(verdict, name) for name in verdict.selections}
 
 
@@ -52,7 +52,7 @@ def require_unchanged(project: Project) -> None:
 def passed_verdict(project: Project) -> Verdict:
     """Return the recorded verdict with its episodes, which are gathered again if need be."""
     saved, verdict = require_verdict(project), project.verdict()
-    if merge_keys(project, verdict) != saved.merge_keys:
+    if merge_keys(verdict) != saved.merge_keys:
         raise GateClosed(_CHANGED)
     return verdict
 

@@ -92,7 +92,7 @@ def write_verdict(project: Project) -> Built[Report]:
     shards = [r.shard for source in verdict.sources for r in source.recordings.values()]
     shards += [shard for source in verdict.sources for shard in source.edited]
     folders = [str(shard.folder.relative_to(cache)) for shard in shards]
-    keys = merge_keys(project, verdict)
+    keys = merge_keys(verdict)
     shown = [(s.settings, s.files.commit, s.fingerprint, s.notes) for s in verdict.sources]
     saved = SavedVerdict(
         project.inputs.key(source.files for source in verdict.sources),

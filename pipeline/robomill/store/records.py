@@ -14,6 +14,7 @@ from pydantic_core import to_json
 
 Record = TypeVar("Record")
 PARTIAL = ".robomill-partial-"
+_ADVISED_BYTES = 2**21
 
 
 @contextlib.contextmanager
@@ -56,6 +57,14 @@ def start_sync(path: Path) -> None:
     if sys.platform == "linux":  # It answers this advice by writing the pages out, and keeps them.
         with path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def start_reading(path: Path) -> None:
+    """Have the disk fetch a whole file in long runs, while other work goes on."""
+    if sys.platform == "linux":  # It heeds only so much of each advice.
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            for start in range(0, path.stat().st_size, _ADVISED_BYTES):
+                os.posix_fadvise(file.fileno(), start, _ADVISED_BYTES, os.POSIX_FADV_WILLNEED)
 
 
 @cache

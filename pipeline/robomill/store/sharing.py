@@ -5,7 +5,7 @@ Users edit that output in place, which would change a linked version too.
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,10 +30,13 @@ from robomill.store.workspace import Workspace
 # Never shared, so that a trainer or an editor that rewrites one harms only that version.
 _TEXT = (".json", ".jsonl", ".html")
 
+Digested = Iterable[tuple[Path, str]]  # Files whose checksums are known, wherever they are linked.
 _Identity = tuple[int, int, int]  # A file's inode, size and time, which all its links share.
 
 
-def write_version(workspace: Workspace, id_: str, paths: Sequence[Path], manifest: bytes) -> None:
+def write_version(
+    workspace: Workspace, id_: str, paths: Sequence[Path], manifest: bytes, digested: Digested
+) -> None:
     """`paths` are single files and stamped folders of the newest output."""
     root, target = workspace.root, workspace.versions / id_
     inner: dict[str, Stamp] = {}
@@ -47,7 +50,7 @@ def write_version(workspace: Workspace, id_: str, paths: Sequence[Path], manifes
             known[place] = None
     shared = _intact_files(workspace)
     earlier = {_identity(file): checksum for file, checksum in shared.items()}
-    checksums = _completed(root, known, earlier)
+    checksums = _completed(root, known, {_identity(p): own for p, own in digested} | earlier)
     with staging(workspace) as staged:
         _fill(root, staged, checksums, {checksum: file for file, checksum in shared.items()})
         if changed := [f"{p}/{n}" for p, s in inner.items() for n in changed_files(root / p, s)]:
@@ -64,7 +67,7 @@ def write_version(workspace: Workspace, id_: str, paths: Sequence[Path], manifes
         swap_in(workspace, {staged: target}, {identity[1:] for identity in earlier})
 
 
-def _identity(file: str) -> _Identity:
+def _identity(file: str | Path) -> _Identity:
     status = os.stat(file)
     return status.st_ino, status.st_size, status.st_mtime_ns
 

@@ -13,7 +13,7 @@ from typing import Any
 from robomill.core.errors import NotTrainingData, SettingsError
 from robomill.core.findings import listed
 from robomill.store.records import load, replacing, save, sync
-from robomill.store.sharing import write_version
+from robomill.store.sharing import Digested, write_version
 from robomill.store.stamps import STAMP, VIDEO, changed_files, foreign_files, read_stamp
 from robomill.store.swap import retire
 from robomill.store.workspace import Workspace
@@ -116,12 +116,14 @@ def require_intact(folder: Path, quick: bool = False) -> None:
         )
 
 
-def add_version(workspace: Workspace, id_: str, paths: Sequence[Path], manifest: bytes) -> bool:
+def add_version(
+    workspace: Workspace, id_: str, paths: Sequence[Path], manifest: bytes, digested: Digested = ()
+) -> bool:
     """Make these files and folders the newest version, and return whether they were already."""
     part_linked_versions(workspace)
     versions, target = list_versions(workspace), workspace.versions / id_
     if read_stamp(target) is None or changed_files(target):
-        write_version(workspace, id_, paths, manifest)
+        write_version(workspace, id_, paths, manifest, digested)
     elif versions and versions[-1].id == id_:
         return True
     names = next((version.names for version in versions if version.id == id_), ())
