@@ -21,7 +21,6 @@ from robomill.stages.project import open_project
 from robomill.stages.tidy import prune_cache
 from robomill.stages.validate import write_catalog, write_verdict
 from robomill.store import digests
-from robomill.video.index import read_index
 from robomill.writers.lerobot import videos as dataset_videos
 from tests.kit import marks
 from tests.kit.lerobot import FRONT, video_file, write_lerobot
@@ -84,7 +83,7 @@ def test_a_source_video_is_read_once_and_its_copy_is_linked(lab, monkeypatch):
     assert assert_sound(merged) == list(range(1, 9))
     assert all(read[path.stat().st_ino] == path.stat().st_size for path in lab.glob("in/**/*.mp4"))
     for path in merged.rglob("*.mp4"):
-        assert read[path.stat().st_ino] == read_index(path).frame_sizes.sum(), "read back once"
+        assert read[path.stat().st_ino] == path.stat().st_size, "read back once"
     assert sorted(_inodes(merged)) == sorted(_inodes(project.workspace.cache))
     assert not {*_inodes(merged)} & {*_inodes(lab / "in")}
     for name, recording in project.verdict().sources[0].recordings.items():
