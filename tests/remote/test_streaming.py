@@ -52,9 +52,11 @@ def store(mirrored, monkeypatch):
 
 
 def settle():
-    """Wait for what is being fetched ahead."""
-    fetchers().shutdown()
-    fetchers.cache_clear()
+    """Wait for what is being fetched ahead, and then for the requests that this starts."""
+    for _ in range(2):
+        busy = fetchers()
+        fetchers.cache_clear()
+        busy.shutdown()
 
 
 def both(store, place=TRAIN, kind=WindowDataset, **options):
@@ -120,6 +122,14 @@ def test_the_next_batches_are_fetched_ahead(store, place, kind):
     store.taken()
     assert_same(remote, local, batches[3:])
     assert (len(batches) > 4, store.calls) == (True, [])
+
+
+def test_a_proxy_is_asked_for_the_whole_address(store, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("http_proxy", store.endpoint)
+    for name in ("NO_PROXY", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    assert_same(*both(store), [[3, 50]])
 
 
 def test_a_small_cache_keeps_to_its_limit(store, monkeypatch, request):

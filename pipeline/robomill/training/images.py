@@ -7,7 +7,7 @@ import uuid
 import weakref
 from abc import ABC, abstractmethod
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
@@ -28,11 +28,13 @@ from robomill.video.joined import JoinedVideo
 
 _MOST_IDLE_DECODERS = 32
 _THREADS_IN_A_WORKER = 2
+_RUNS_AT_A_TIME = 8
 _CACHE_MB = 256
 
 Size = tuple[int, int] | None  # None keeps each camera's own.
 # By video and frame: the camera, window and step of each place that shows it.
-_Places = dict[Path, dict[int, list[tuple[str, int, int]]]]
+Places = dict[Path, dict[int, list[tuple[str, int, int]]]]
+_Job = tuple[Iterator[Picture], list[list[Picture]]]  # A run's images, and where each goes.
 
 
 def image_type(view: View, size: Size) -> tuple[tuple[int, ...], np.dtype[Any]]:
@@ -60,13 +62,29 @@ class Recycler:
         return array.reshape(shape)
 
 
+def _decode_all(ready: deque[_Job]) -> None:
+    """Any thread takes the next job, so that all end at about the same time."""
+    while True:
+        try:
+            images, slots = ready.popleft()
+        except IndexError:
+            return
+        for first, *repeats in slots:
+            first[...] = next(images)  # Freed at once, so that the next gets the same memory.
+            for slot in repeats:
+                slot[...] = first
+        next(images, None)  # Gives the decoder back.
+
+
 class _Resources:
     """What all datasets of a process share."""
 
     def __init__(self) -> None:
-        # A DataLoader's workers are daemons, and have the cores to share.
-        most = _THREADS_IN_A_WORKER if multiprocessing.current_process().daemon else worker_count()
-        self.threads = ThreadPoolExecutor(min(worker_count(), most))
+        # A DataLoader's workers are daemons, and have the cores to share. Elsewhere, a further
+        # thread takes over the core of one that waits for its bytes.
+        cores, is_worker = worker_count(), multiprocessing.current_process().daemon
+        self.thread_count = min(cores, _THREADS_IN_A_WORKER) if is_worker else cores + (cores > 1)
+        self.threads = ThreadPoolExecutor(self.thread_count)
         self.decoders: Pool[Decoder] = Pool(_MOST_IDLE_DECODERS)
         given = os.environ.get("ROBOMILL_CACHE_MB", "")
         half = (int(given) if given.isdecimal() else _CACHE_MB) * 1e6 / 2
@@ -100,19 +118,26 @@ class VideoImages(ABC):
             shape, dtype = image_type(self.data.layout.cameras[camera], size)
             batch[camera] = self._memory()[camera].empty((*frames.shape, *shape), dtype)
 
-        def fill(run: Clip) -> None:
+        def prepare(run: Clip) -> _Job:
             video, data = self._packets(run)
             own = video and video.pictures(run, data, size, shared.decoders)
-            for frame, image in enumerate(own or clip_pictures(run, size), run.first_frame):
-                for camera, window, step in places[run.path][frame]:
-                    batch[camera][window, step] = image
+            shown = (places[run.path][run.first_frame + at] for at in range(run.frame_count))
+            slots = [[batch[camera][window, step] for camera, window, step in on] for on in shown]
+            return own or clip_pictures(run, size), slots
 
-        runs = self._runs(places)
-        list(shared.threads.map(fill, runs) if len(runs) > 1 else map(fill, runs))
+        def work(some: list[Clip]) -> None:
+            ready.extend(list(map(prepare, some)))
+            _decode_all(ready)
+
+        # Decoding pushes the interpreter out of the core's cache, so runs are prepared in groups.
+        runs, ready = self._runs(places), deque[_Job]()
+        step = max(1, min(_RUNS_AT_A_TIME, len(runs) // shared.thread_count))
+        groups = [runs[at : at + step] for at in range(0, len(runs), step)]
+        list(shared.threads.map(work, groups) if len(runs) > 1 else map(work, groups))
         return batch
 
-    def _places(self, episodes: Ints, frames: Ints, cameras: Sequence[str]) -> _Places:
-        places: _Places = {}
+    def _places(self, episodes: Ints, frames: Ints, cameras: Sequence[str]) -> Places:
+        places: Places = {}
         for camera in cameras:
             for window, own in enumerate(frames.tolist()):
                 clip = self.data.clips[camera][episodes[window]]
@@ -122,7 +147,7 @@ class VideoImages(ABC):
         return places
 
     @staticmethod
-    def _runs(places: _Places) -> list[Clip]:
+    def _runs(places: Places) -> list[Clip]:
         """Frames that follow one another are decoded in one go, whichever windows show them."""
         runs = []
         for path, frames in places.items():

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 
 import av
 import numpy as np
@@ -19,6 +19,7 @@ from robomill.video.index import Ints, VideoIndex, read_index
 from robomill.video.samples import COPY_AGAIN
 
 Decoder = av.VideoCodecContext
+Packet: TypeAlias = "av.Packet[Any]"
 Setup = tuple[str, bytes | None, int, int]
 
 
@@ -154,19 +155,20 @@ def decode_packets(
 ) -> Iterator[av.VideoFrame]:
     """`headers` go before the first packet."""
     before = itertools.chain([headers], itertools.repeat(b""))
-    return decode(decoder, ((at, next(before) + index.read_packet(file, at)) for at in packets))
+    stored = (packet_of(at, next(before) + index.read_packet(file, at)) for at in packets)
+    return decode(decoder, stored)
 
 
-def decode(
-    decoder: Decoder, packets: Iterable[tuple[int, bytes | memoryview]]
-) -> Iterator[av.VideoFrame]:
-    """Each frame has its packet's number as its pts."""
-    for number, data in packets:
-        packet = av.Packet(len(data))  # Allocated by FFmpeg, with the padding it expects.
-        packet.update(data)  # type: ignore[arg-type]
-        packet.pts = number
-        yield from decoder.decode(packet)
-    yield from decoder.decode(None)
+def packet_of(number: int, data: bytes | memoryview) -> Packet:
+    """Its frame will have the number as its pts."""
+    packet = av.Packet(len(data))  # Allocated by FFmpeg, with the padding it expects.
+    packet.update(data)  # type: ignore[arg-type]
+    packet.pts = number
+    return packet
+
+
+def decode(decoder: Decoder, packets: Iterable[Packet]) -> Iterator[av.VideoFrame]:
+    return itertools.chain.from_iterable(map(decoder.decode, itertools.chain(packets, [None])))
 
 
 def resize_nearest(image: Picture, size: tuple[int, int]) -> Picture:

@@ -18,6 +18,7 @@ from robomill.video.decode import (
     chosen_frames,
     decode,
     decoder_setup,
+    packet_of,
     shown_image,
     start_decoder,
 )
@@ -58,18 +59,25 @@ class JoinedVideo:
     def pictures(
         self, clip: Clip, data: bytes, size: tuple[int, int] | None, decoders: Pool[Decoder]
     ) -> Iterator[Picture]:
-        """`data` holds `bytes_of(clip)`. Files with the same headers share `decoders`."""
-        index, packets, view = self.index, self._packets_of(clip), memoryview(data)
-        stops = index.samples.sizes[packets.start : packets.stop].cumsum().tolist()
+        """`data` holds `bytes_of(clip)`. Files with the same headers share `decoders`.
+
+        The packets are made at once, and decoded as the images are taken.
+        """
+        index, numbers, view = self.index, self._packets_of(clip), memoryview(data)
+        stops = index.samples.sizes[numbers.start : numbers.stop].cumsum().tolist()
         pieces = [view[start:stop] for start, stop in zip([0, *stops], stops, strict=False)]
+        packets = list(map(packet_of, numbers, pieces))
         headers = index.header, own_headers(bytes(pieces[0]), index.codec, index.config)
 
-        def start() -> contextlib.nullcontext[Decoder]:
-            setup = decoder_setup(io.BytesIO(self._head), index.path.name)
-            return contextlib.nullcontext(start_decoder(setup))
+        def decoded() -> Iterator[Picture]:
+            with decoders.lent(headers, self._new_decoder) as decoder:
+                decoder.flush_buffers()
+                frames = decode(decoder, packets)
+                for frame in chosen_frames(index, frames, clip.first_frame, clip.frame_count):
+                    yield shown_image(index, frame, size)
 
-        with decoders.lent(headers, start) as decoder:
-            decoder.flush_buffers()
-            decoded = decode(decoder, zip(packets, pieces, strict=True))
-            for frame in chosen_frames(index, decoded, clip.first_frame, clip.frame_count):
-                yield shown_image(index, frame, size)
+        return decoded()
+
+    def _new_decoder(self) -> contextlib.nullcontext[Decoder]:
+        setup = decoder_setup(io.BytesIO(self._head), self.index.path.name)
+        return contextlib.nullcontext(start_decoder(setup))

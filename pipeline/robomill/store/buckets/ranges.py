@@ -22,7 +22,7 @@ from robomill.store.buckets.bucket import DIGEST_MARK, Stored, aws_session
 CONNECTIONS = 64
 _RETRIES = {"total": 5, "backoff_factor": 0.25}  # They span 7.5 s.
 _TEMPORARY = (408, 429, 500, 502, 503, 504)
-_TIMEOUT_SECONDS = 30
+_REQUEST = {"redirect": False, "timeout": 30}
 _CHUNK_BYTES = 2**24
 _SIGNATURE_SECONDS = 60  # A store takes one for 15 minutes, but credentials get renewed.
 _READ_ONLY = "https://www.googleapis.com/auth/devstorage.read_only"
@@ -56,8 +56,10 @@ class RangeClient:
         options: Any = {"maxsize": CONNECTIONS, "block": True, "retries": retries}
         proxy = urllib.request.getproxies().get(place.scheme)
         is_direct = not proxy or urllib.request.proxy_bypass(place.netloc)
-        self._http = (
-            urllib3.PoolManager(**options)
+        # A manager looks for its pool in each request. Only a proxy needs the whole address.
+        self._origin = f"{place.scheme}://{place.netloc}" if is_direct else ""
+        self._http: Any = (
+            urllib3.connection_from_url(endpoint, **options)
             if is_direct
             else urllib3.ProxyManager(str(proxy), **options)
         )
@@ -68,7 +70,8 @@ class RangeClient:
         wanted = f"{span.start}-{span.stop - 1}" if span else None
         headers = self._headers(url) | ({"Range": f"bytes={wanted}"} if span else {})
         try:
-            given = self._http.urlopen("GET", url, False, headers=headers, timeout=_TIMEOUT_SECONDS)
+            target = url.removeprefix(self._origin)
+            given = self._http.urlopen("GET", target, headers=headers, **_REQUEST)
         except self._lost as error:
             raise failures.lost_connection(place, str(error), "dropped") from None
         if given.status not in (200, 206):
