@@ -52,11 +52,9 @@ def store(mirrored, monkeypatch):
 
 
 def settle():
-    """Wait for what is being fetched ahead, and then for the requests that this starts."""
-    for _ in range(2):
-        busy = fetchers()
-        fetchers.cache_clear()
-        busy.shutdown()
+    """Wait for what is being fetched ahead."""
+    fetchers().shutdown()
+    fetchers.cache_clear()
 
 
 def both(store, place=TRAIN, kind=WindowDataset, **options):

@@ -33,7 +33,7 @@ _CACHE_MB = 256
 
 Size = tuple[int, int] | None  # None keeps each camera's own.
 # By video and frame: the camera, window and step of each place that shows it.
-Places = dict[Path, dict[int, list[tuple[str, int, int]]]]
+_Places = dict[Path, dict[int, list[tuple[str, int, int]]]]
 _Job = tuple[Iterator[Picture], list[list[Picture]]]  # A run's images, and where each goes.
 
 
@@ -136,8 +136,8 @@ class VideoImages(ABC):
         list(shared.threads.map(work, groups) if len(runs) > 1 else map(work, groups))
         return batch
 
-    def _places(self, episodes: Ints, frames: Ints, cameras: Sequence[str]) -> Places:
-        places: Places = {}
+    def _places(self, episodes: Ints, frames: Ints, cameras: Sequence[str]) -> _Places:
+        places: _Places = {}
         for camera in cameras:
             for window, own in enumerate(frames.tolist()):
                 clip = self.data.clips[camera][episodes[window]]
@@ -147,7 +147,7 @@ class VideoImages(ABC):
         return places
 
     @staticmethod
-    def _runs(places: Places) -> list[Clip]:
+    def _runs(places: _Places) -> list[Clip]:
         """Frames that follow one another are decoded in one go, whichever windows show them."""
         runs = []
         for path, frames in places.items():

@@ -5,7 +5,6 @@ import functools
 import math
 import tempfile
 import threading
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
@@ -16,13 +15,12 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from robomill.core.cache import SharedCache
-from robomill.core.episode import Picture
 from robomill.core.errors import NotTrainingData
 from robomill.core.pool import PerProcess
 from robomill.store.buckets.remote_folder import RemoteFolder, fetchers
 from robomill.store.records import parse
 from robomill.training.card import CARD_FILE, TrainingCard, required
-from robomill.training.images import Places, Size, VideoImages, of_the_process
+from robomill.training.images import VideoImages, of_the_process
 from robomill.training.told import TOLD_FILE
 from robomill.training.written import WrittenDataset, as_array
 from robomill.video.clip import Clip
@@ -31,7 +29,6 @@ from robomill.video.joined import JoinedVideo
 from robomill.writers.lerobot import files
 
 _META = (CARD_FILE, TOLD_FILE, "meta/info.json", "meta/stats.json", "meta/tasks.parquet")
-_SECONDS_APART = 0.003  # Between requests, for each thread that decodes.
 
 
 class _Described(WrittenDataset):
@@ -116,22 +113,10 @@ class InBucket(VideoImages):
         self, episodes: Ints, frames: Ints, keys: Sequence[str], cameras: Sequence[str]
     ) -> None:
         self._rows().prefetch(episodes, keys)
-        # Spread out: answers that come all at once keep the decoders from the interpreter.
-        pause = _SECONDS_APART / of_the_process().thread_count
-        fetchers().submit(self._ask_for, self._places(episodes, frames, cameras), pause)
-
-    def images(
-        self, episodes: Ints, frames: Ints, cameras: Sequence[str], size: Size
-    ) -> dict[str, Picture]:
-        self._ask_for(self._places(episodes, frames, cameras), pause=0)
-        return super().images(episodes, frames, cameras, size)
-
-    def _ask_for(self, places: Places, pause: float) -> None:
-        for run in self._runs(places):
+        for run in self._runs(self._places(episodes, frames, cameras)):
             if (self._token, run) not in of_the_process().fetched:
                 # A failure here is met again by the one that needs the bytes.
                 fetchers().submit(lambda run: bool(self._packets(run)), run)
-                time.sleep(pause)
 
     def _size_of(self, path: Path) -> int:
         return self._remote.sizes[str(path)]
