@@ -2,12 +2,14 @@ import itertools
 import json
 import multiprocessing
 import pickle
+import threading
 import traceback
 
 import numpy as np
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
+from werkzeug.serving import make_server, make_ssl_devcert
 from werkzeug.wrappers import Response
 
 import robomill
@@ -44,7 +46,7 @@ def mirrored(tmp_path_factory):
 
 @pytest.fixture
 def store(mirrored, monkeypatch):
-    monkeypatch.setitem(ranges._RETRIES, "backoff_factor", 0)
+    monkeypatch.setattr(ranges, "_PAUSES", [0] * 5)
     mirrored.taken()
     yield mirrored
     settle()
@@ -128,6 +130,28 @@ def test_a_proxy_is_asked_for_the_whole_address(store, monkeypatch):
     for name in ("NO_PROXY", "no_proxy"):
         monkeypatch.delenv(name, raising=False)
     assert_same(*both(store), [[3, 50]])
+
+
+def test_a_closed_port_is_named(store, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
+    with pytest.raises(StoreError, match="connection refused"):
+        WindowDataset(f"{store.remote}/{TRAIN}")
+
+
+def test_only_a_trusted_certificate_is_taken(store, monkeypatch, tmp_path):
+    files = make_ssl_devcert(str(tmp_path / "store"), "localhost")
+    server = make_server("127.0.0.1", 0, store.server.app, threaded=True, ssl_context=files)
+    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"https://localhost:{server.server_port}")
+    monkeypatch.setenv("no_proxy", "localhost")
+    try:
+        with pytest.raises(StoreError, match="certificate"):
+            WindowDataset(f"{store.remote}/{TRAIN}")
+        monkeypatch.setenv("SSL_CERT_FILE", files[0])
+        assert_same(*both(store), [[3]])
+    finally:
+        server.shutdown()
+        server.server_close()
 
 
 def test_a_small_cache_keeps_to_its_limit(store, monkeypatch, request):

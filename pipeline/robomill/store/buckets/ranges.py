@@ -1,14 +1,17 @@
 """Get ranges of bytes from a bucket, with a client that also works in a forked process.
 
-obstore's threads do not survive the fork of a DataLoader's worker, and boto3's client takes
-several times the processor time for a request.
+obstore's threads do not survive the fork of a DataLoader's worker. boto3 and urllib3 speak HTTP in
+Python, and so keep the threads that decode waiting for the interpreter.
 """
 
+import importlib
 import os
+import ssl
 import threading
 import time
 import urllib.parse
 import urllib.request
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -20,9 +23,10 @@ from robomill.store.buckets import failures
 from robomill.store.buckets.bucket import DIGEST_MARK, Stored, aws_session
 
 CONNECTIONS = 64
-_RETRIES = {"total": 5, "backoff_factor": 0.25}  # They span 7.5 s.
-_TEMPORARY = (408, 429, 500, 502, 503, 504)
-_REQUEST = {"redirect": False, "timeout": 30}
+_PAUSES = [0, 0.5, 1, 2, 4]  # In seconds, before each retry.
+_LOST = 0
+_TEMPORARY = (_LOST, 408, 429, 500, 502, 503, 504)
+_TIMEOUT_SECONDS = 30
 _CHUNK_BYTES = 2**24
 _SIGNATURE_SECONDS = 60  # A store takes one for 15 minutes, but credentials get renewed.
 _READ_ONLY = "https://www.googleapis.com/auth/devstorage.read_only"
@@ -45,44 +49,69 @@ class RangeClient:
         self._root, self._lock = root, threading.Lock()
         self._signed: dict[str, Headers] = {}
         self._signed_at = 0.0
+        self._idle: deque[Any] = deque()  # Each keeps its connection.
         try:
-            import urllib3
-
+            self._curl = importlib.import_module("pycurl")
             endpoint, self._sign = self._signing(_amazon if root.scheme == "s3" else _google)
         except ModuleNotFoundError:
             raise failures.lacking_extra(root) from None
         self._base, place = f"{endpoint.rstrip('/')}/{root.bucket}", urllib.parse.urlsplit(endpoint)
-        retries = urllib3.Retry(status_forcelist=_TEMPORARY, raise_on_status=False).new(**_RETRIES)
-        options: Any = {"maxsize": CONNECTIONS, "block": True, "retries": retries}
-        proxy = urllib.request.getproxies().get(place.scheme)
-        is_direct = not proxy or urllib.request.proxy_bypass(place.netloc)
-        # A manager looks for its pool in each request. Only a proxy needs the whole address.
-        self._origin = f"{place.scheme}://{place.netloc}" if is_direct else ""
-        self._http: Any = (
-            urllib3.connection_from_url(endpoint, **options)
-            if is_direct
-            else urllib3.ProxyManager(str(proxy), **options)
-        )
-        self._lost = urllib3.exceptions.HTTPError
+        proxies = {} if urllib.request.proxy_bypass(place.netloc) else urllib.request.getproxies()
+        trusted = ssl.get_default_verify_paths()
+        self._options = {
+            "PROXY": proxies.get(place.scheme, ""),
+            "CAINFO": trusted.cafile,
+            "CAPATH": trusted.capath,
+            "CONNECTTIMEOUT": _TIMEOUT_SECONDS,
+            "LOW_SPEED_LIMIT": 1,
+            "LOW_SPEED_TIME": _TIMEOUT_SECONDS,
+            "BUFFERSIZE": 2**17,
+            "NOSIGNAL": True,
+        }
 
     def get(self, key: str, span: range | None = None) -> Answer:
         url, place = f"{self._base}/{urllib.parse.quote(key)}", replace(self._root, key=key)
         wanted = f"{span.start}-{span.stop - 1}" if span else None
-        headers = self._headers(url) | ({"Range": f"bytes={wanted}"} if span else {})
-        try:
-            target = url.removeprefix(self._origin)
-            given = self._http.urlopen("GET", target, headers=headers, **_REQUEST)
-        except self._lost as error:
-            raise failures.lost_connection(place, str(error), "dropped") from None
-        if given.status not in (200, 206):
-            answer = given.data.decode(errors="replace").replace(key, "")
-            raise failures.refusal(place, str(given.status), answer) or AssertionError
-        got, _, size = given.headers.get("Content-Range", "").removeprefix("bytes ").partition("/")
-        if span and (got != wanted or len(given.data) != len(span)):
+        asked = self._headers(url) | ({"Range": f"bytes={wanted}"} if span else {})
+        status, headers, data = self._request(url, asked)
+        for pause in _PAUSES:
+            if status in _TEMPORARY:
+                time.sleep(pause)
+                status, headers, data = self._request(url, asked)
+        if status not in (200, 206):
+            said = data.decode(errors="replace").replace(key, "")
+            refusal = failures.refusal(place, str(status), said) if status != _LOST else None
+            raise refusal or failures.lost_connection(place, said, "dropped")
+        got, _, size = headers.get("content-range", "").removeprefix("bytes ").partition("/")
+        if span and (got != wanted or len(data) != len(span)):
             raise StoreError(f"The store gave other bytes of {place} than were asked for.")
         mark = f"x-{'amz' if place.scheme == 's3' else 'goog'}-meta-{DIGEST_MARK}"
-        tag = given.headers.get("ETag", "").strip('"')
-        return Answer(given.data, int(size or len(given.data)), tag, given.headers.get(mark))
+        tag = headers.get("etag", "").strip('"')
+        return Answer(data, int(size or len(data)), tag, headers.get(mark))
+
+    def _request(self, url: str, asked: Headers) -> tuple[int, Headers, bytes]:
+        """Return the status, headers and body, or `_LOST` with the cause as the body."""
+        curl, lines, pieces = self._curl, list[bytes](), list[bytes]()
+        try:
+            handle = self._idle.pop()
+        except IndexError:
+            handle = curl.Curl()
+            for name, value in self._options.items():
+                if value is not None:
+                    handle.setopt(getattr(curl, name), value)
+        handle.setopt(curl.URL, url)
+        handle.setopt(curl.HTTPHEADER, [f"{name}: {value}" for name, value in asked.items()])
+        handle.setopt(curl.HEADERFUNCTION, lines.append)
+        handle.setopt(curl.WRITEFUNCTION, pieces.append)
+        try:
+            handle.perform()
+        except curl.error as error:
+            return _LOST, {}, f"{error} {os.strerror(handle.getinfo(curl.OS_ERRNO))}".encode()
+        status, data = handle.getinfo(curl.RESPONSE_CODE), b"".join(pieces)
+        pieces.clear()  # The handle still refers to them.
+        self._idle.append(handle)
+        fields = (line.decode("latin-1").partition(":") for line in lines)
+        return status, {name.lower(): value.strip() for name, _, value in fields}, data
 
     def chunks(
         self, key: str, stored: Stored, start: int, stop: int | None = None
