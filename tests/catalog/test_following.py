@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import robomill
+from robomill.catalog.segments import segment_id
 from robomill.stages.project import open_project
 from tests.kit.lerobot import STATE
 from tests.kit.motions import (
@@ -246,3 +247,64 @@ def test_a_number_whose_episode_is_gone_asks_before_it_lets_a_new_one_pass(tmp_p
     same, other = (own.changes[0].value for own in _judged(tmp_path, given)[0].blocking[0].fixes)
     assert _kept(tmp_path, {"exclude_episodes": same}) == [5, 6, 7]
     assert _kept(tmp_path, {"exclude_episodes": other}) == [5, 6, 7, 8]
+
+
+def _left_out(folder, sources):
+    """The sources and numbers of what is left out, or the codes that stop the run."""
+    project = open_project(write_settings(folder, sources))
+    with project.workspace.locked():
+        verdict = project.verdict()
+    places = [(source, number) for source, _, number, *_ in verdict.catalog.left_out]
+    return [finding.code for finding in verdict.blocking] or places
+
+
+def test_a_number_keeps_its_meaning_when_its_source_is_renamed(tmp_path, lab):
+    source = {"path": "in", "exclude_episodes": [2]}
+    assert _left_out(tmp_path, {"a": source}) == [("a", 2)]
+    _rewritten(tmp_path, [1, 2, 3])
+    assert _left_out(tmp_path, {"a": source}) == [("a", 1)]
+    assert _left_out(tmp_path, {"b": source}) == _left_out(tmp_path, {"b": source}) == [("b", 1)]
+
+
+@pytest.mark.parametrize("entry", [0, "0-1", "monday"])
+def test_an_excluded_episode_does_not_return_in_another_source(tmp_path, entry):
+    write_motions(tmp_path / "in/monday", [0, 1])
+    write_motions(tmp_path / "in/tuesday", [2])
+    write_motions(tmp_path / "other/friday", [5])
+    given = [entry] if entry == "monday" else {"monday": [entry]}
+    sources = {"a": {"path": "in", "exclude_episodes": given}, "b": {"path": "other"}}
+    assert ("a", 0) in _left_out(tmp_path, sources)
+    (tmp_path / "in/monday").rename(tmp_path / "other/monday")
+    assert set(_left_out(tmp_path, sources)) == {"setting-wrong"}
+
+
+def test_a_segment_that_is_excluded_under_the_wrong_source_stops_the_run(tmp_path, lab):
+    write_motions(tmp_path / "other", [7])
+    write_edits(tmp_path, {lab[1]: {"segments": [{"frames": [0, 9]}, {"frames": [9, 20]}]}})
+    wrong = {"path": "other", "exclude_episodes": [segment_id(lab[1], [0, 9])]}
+    assert _left_out(tmp_path, {"a": "in", "b": wrong}) == ["setting-wrong"]
+
+
+@pytest.mark.parametrize("digits", [16, 32])
+def test_edits_under_a_hash_follow_into_our_own_output(tmp_path, lab, digits):
+    halving = [{"scale": {"feature": "action", "factor": 0.5}}]
+    names = [row.episode_hash[:digits] for row in robomill.episodes("in", transforms=halving)]
+    write_edits(tmp_path, {names[0]: DROP, names[1]: {"frames": [4, 20]}})
+    first = robomill.merge("in", "first", transforms=halving)
+    assert robomill.merge("first", "second").frames == first.frames == 16 + 2 * FRAMES
+    write_edits(tmp_path, {names[0]: DROP, names[1]: DROP})
+    assert _seeds(robomill.merge("second", "third").path) == [2, 3]
+
+
+def test_steps_that_our_own_output_has_behind_it_never_run_twice(tmp_path, lab):
+    doubled, raised = ({"scale": {"feature": "grip", key: 2}} for key in ("factor", "offset"))
+    recorded = rows_of(tmp_path / "in/monday")["grip"][:FRAMES]
+    write_edits(tmp_path, {lab[0]: {"transforms": [doubled]}})
+    robomill.merge("in", "first")
+    write_edits(tmp_path, {lab[0]: {"transforms": [doubled, raised]}})
+    for source, target in (("first", "second"), ("second", "third")):
+        grip = rows_of(robomill.merge(source, target).path)["grip"][:FRAMES]
+        assert grip.ravel() == pytest.approx(2 * recorded.ravel() + 2)
+    edits = write_edits(tmp_path, {lab[0]: {"transforms": [raised, doubled]}})
+    findings = robomill.check("first", edits=edits).findings
+    assert [finding.code for finding in findings if finding.blocks] == ["edit-unmatched"]

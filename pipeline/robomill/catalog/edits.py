@@ -52,7 +52,7 @@ def decisions_in(edits: Mapping[str, Edit]) -> Iterator[str]:
         if _decision(edit):
             yield name
         if edit.transforms:
-            yield _mark(name, edit)
+            yield _marks(name, edit)[-1]
 
 
 def _decision(edit: Edit) -> str | None:
@@ -63,8 +63,10 @@ def _decision(edit: Edit) -> str | None:
     )
 
 
-def _mark(name: str, edit: Edit) -> str:
-    return f"{short_name(name)}:{digest_of(edit.effect['transforms'])[:16]}"
+def _marks(name: str, edit: Edit) -> list[str]:
+    """For each number of its steps, from none to all: what says that so many have run."""
+    steps = edit.effect["transforms"]
+    return [f"{short_name(name)}:{digest_of(steps[:n])[:16]}" for n in range(len(steps) + 1)]
 
 
 def place_edits(
@@ -288,7 +290,9 @@ def _add_steps(
     fields: Fields, name: str, edit: Edit, done: Collection[str], identity: Identity
 ) -> Iterator[Finding]:
     """Steps must not run twice, nor on values that were read in another way."""
-    if _mark(name, edit) in done and identity.recorded.record.earlier_id:
+    record, marks, prefix = identity.recorded.record, _marks(name, edit), f"{short_name(name)}:"
+    done = {own for own in done if own.startswith(prefix)} if record.earlier_id else set()
+    if marks[-1] in done:
         return
     if short_name(name) in identity.other_ids and edit.transforms:
         problem = (
@@ -297,8 +301,13 @@ def _add_steps(
         )
         remedy = f"Give them under its id, {identity.id}, and take them away under {name}."
         yield identity.recorded.finding("edit-unmatched", problem, remedy)
+    elif edit.transforms and done.difference(marks):
+        problem = f"The `transforms` of {name} were others when robomill wrote this episode."
+        remedy = "Read its recording instead, or put the new steps after those that it has had."
+        yield identity.recorded.finding("edit-unmatched", problem, remedy)
     else:
-        steps = edit.transforms or ()
+        ran = max((count for count, mark in enumerate(marks) if mark in done), default=0)
+        steps = (edit.transforms or ())[ran:]
         lost = [step for step in fields.get("transforms", ()) if step not in steps]
         if any(step.image_step for step in lost):
             problem = f"The `transforms` of {name} would replace those that change its images."
@@ -314,7 +323,7 @@ def unmatched_edits(
     unused = [name for name in edits if name not in placed.used]
     if not unused:
         return
-    settled = {*map(short_name, gone), *catalog.decided_before, *placed.segment_ids}
+    settled = {*map(short_name, [*gone, *catalog.decided_before]), *placed.segment_ids}
     missing = {name: own for own in catalog.missing for name in own.names}
     open_ids = {
         own.id or ""

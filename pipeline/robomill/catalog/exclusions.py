@@ -27,14 +27,30 @@ def scopes_of(settings: Source) -> Mapping[str, Sequence[_Entry]]:
     return given if isinstance(given, dict) else {"": given}
 
 
-def exclude(catalog: Catalog, source: IngestedSource, gone: Collection[str]) -> None:
+def exclude(
+    catalog: Catalog, source: IngestedSource, gone: Collection[str], sources: Collection[str]
+) -> None:
+    """`sources` are all that the settings name, also those that the catalog lacks."""
     before = catalog.pins.pop(source.name, {})
     if source.settings.exclude_episodes:
+        before = before or _pins_before_renaming(catalog, source.name, sources)
         exclusions = _Exclusions(catalog, source, before, gone)
         for scope, entries in scopes_of(source.settings).items():
             for entry in entries:
                 exclusions.add(scope, entry)
         catalog.pins[source.name] = exclusions.pins if source.recordings else before
+
+
+def _pins_before_renaming(
+    catalog: Catalog, source: str, sources: Collection[str]
+) -> dict[str, list[str]]:
+    """Those of a source that the settings no longer name, if they mean episodes of this one."""
+    for pins in (own for name, own in catalog.history.pins.items() if name not in sources):
+        pinned = {id_ for ids in pins.values() for id_ in ids}
+        known = (own for own in catalog.known if own.recorded.source == source)
+        if any(own.answers_to(pinned, ()) for own in known):
+            return pins
+    return {}
 
 
 class _Exclusions:
@@ -57,6 +73,12 @@ class _Exclusions:
             if finding.recording and finding.episode is not None:
                 self._holders.setdefault(finding.episode, {})[finding.recording] = None
         self._by_name: dict[str, list[Identity]] = {}
+        self._elsewhere = {
+            name: own
+            for own in (catalog.known if before else ())
+            if own.recorded.source != source.name
+            for name in (own.id, *own.names)
+        }
         ids = {own.id or "" for own in catalog.known}
         for own in self._known:
             self._holders.setdefault(own.recorded.number, {})[own.recorded.recording] = own
@@ -200,6 +222,10 @@ class _Exclusions:
             found = self._by_name.get(name, [])
             if stayed := [own for own in found if id(own) in unmoved]:
                 meant += stayed
+            elif not found and (moved := self._elsewhere.get(name)):
+                problem = f"{entry} meant what is now {moved.recorded.label}, in another source."
+                advice = f"Take it out of this list, and exclude {moved.id} there if it is bad."
+                self._tell("setting-wrong", f"{problem} {advice}")
             elif copies == 1:
                 meant += found
             elif len(found) >= copies:  # With fewer, the one that it meant was deleted.

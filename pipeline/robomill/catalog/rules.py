@@ -19,8 +19,10 @@ from robomill.core.settings import Settings
 
 def apply_decisions(catalog: Catalog, edits: PlacedEdits, settings: Settings) -> None:
     """What the user said of single episodes. It needs no other source."""
+    # A segment may be absent with its take. One that is there counts only for its own source.
+    absent = edits.segment_ids.difference(own.id for own in catalog.known if own.take)
     for source in catalog.sources:
-        exclude(catalog, source, [*settings.gone_episodes, *edits.segment_ids])
+        exclude(catalog, source, [*settings.gone_episodes, *absent], settings.sources)
     for own in catalog.known if edits.segmented else ():
         if own.take and (excluded := catalog.left_out.get(own.take.recorded.place)):
             catalog.leave_out([own.recorded.place], *excluded)

@@ -8,6 +8,7 @@ from typing import Self
 
 from robomill.catalog.action_types import action_meaning
 from robomill.catalog.episode import CatalogEpisode
+from robomill.catalog.identity import short_name
 from robomill.catalog.table import Catalog
 from robomill.core.digest import digest_of
 from robomill.core.episode import ACTION
@@ -52,22 +53,28 @@ def selection_of(catalog: Catalog, embodiment: str, decided: Collection[str]) ->
         replace(layout, columns=layout.columns | {ACTION: action}),
         sources[episodes[0].source].recordings[episodes[0].recording].stored_range,
         next(filter(None, robots), None),
-        Lineage(decided=tuple(sorted(decided)), names=_names(catalog, sources)),
+        Lineage(decided=tuple(sorted(decided)), names=_names(catalog, sources, decided)),
     )
 
 
-def _names(catalog: Catalog, sources: Collection[str]) -> dict[str, dict[str, FrameMap]]:
+def _names(
+    catalog: Catalog, sources: Collection[str], decided: Collection[str]
+) -> dict[str, dict[str, FrameMap]]:
     names: dict[str, dict[str, FrameMap]] = {}
-    plain = set()
+    plain, wanted = set(), set(map(short_name, decided))
+    ids = {known.id or "" for known in catalog.known} if wanted else set()
     for known, episode in zip(catalog.known, catalog.episodes, strict=True):
         record, id_ = episode.record, str(known.id)
         if episode.source not in sources or episode.place in catalog.left_out:
             continue
-        has_others = known.names or known.ancestors or known.take
+        # A decided name that no episode has passes for one that was dropped, so hashes count too.
+        take = known.take or known
+        hashes = {} if wanted.isdisjoint(take.hashes) else take.answers_to(wanted, ids)
+        has_others = known.names or known.ancestors or known.take or hashes
         if not (has_others or record.first_row or record.stretch != 1):
             plain.add(id_)
             continue
-        maps = {known.origin or id_: None} | known.descent
+        maps = {known.origin or id_: None} | hashes | known.descent
         own = {
             name: frames and (frames[0] + frames[1] * record.first_row, frames[1] * record.stretch)
             for name, frames in maps.items()
