@@ -97,6 +97,7 @@ def _source(settings: Settings, name: str) -> Step:
     embodiment = settings.embodiments.get(source.embodiment)
     recipe = (
         source,
+        source.states_its_range,
         embodiment,
         settings.video,
         settings.deep,
@@ -115,15 +116,7 @@ def _rules_of_splits(settings: Settings) -> object:
 
 def _judging(settings: Settings) -> Iterator[Step]:
     s, sources = settings, [("source", name) for name in settings.sources]
-    rules = (
-        s.on_invalid,
-        s.max_bad_share,
-        s.on_duplicate,
-        s.link_overlaps,
-        s.filter,
-        s.severity,
-        s.curate,
-    )
+    rules = validate.rules_of_verdict(settings)
     catalog = Asset(CATALOG, sources, "One row for every episode seen, kept or not.")
     yield _step(catalog, (rules, _rules_of_splits(s)), validate.write_catalog, lambda w: w.catalog)
 
@@ -142,7 +135,7 @@ def _judging(settings: Settings) -> Iterator[Step]:
             raise GateClosed(f"{stop_reason(judged.summary)}\nSee {project.report / PAGE}.")
 
     about = "The verdict on all sources. Nothing below runs unless it passes."
-    yield Step([Asset(REPORT, [*sources, CATALOG], about)], (rules, s.gone_episodes), judge)
+    yield Step([Asset(REPORT, [*sources, CATALOG], about)], rules, judge)
 
 
 def _merged(settings: Settings, name: str) -> Step:

@@ -125,6 +125,13 @@ def test_the_card_says_when_the_stats_are_those_of_relative_actions(tmp_path, pu
     assert (stats, "elative" in write(b"")) == (absolute, False)
 
 
+def test_the_card_claims_no_check_that_was_taken_away(tmp_path, publish):
+    write_lerobot(tmp_path / "a", cameras=())
+    (tmp_path / "lab.py").write_text("def is_tidy(episode): pass")
+    assert "is_tidy" in publish(checks=["lab.py:is_tidy"])[0](b"")
+    assert "is_tidy" not in publish()[0](b"")
+
+
 def test_what_people_wrote_stays_through_later_uploads(tmp_path, publish):
     write_lerobot(tmp_path / "a", cameras=())
     write, _ = publish()

@@ -108,7 +108,10 @@ class Inputs:
         given = (self.settings, self.code_keys, self.edit_effects, self.edits_fault)
         followed = self.manifest and self.manifest.followed
         marks = [files.fingerprint for files in sources]
-        return digest_of(given, self.file_log.salt, followed, marks, STAGE_VERSIONS, __version__)
+        # A range that is stated overrules one that the data brings, even if it is the default.
+        stated = [source.states_its_range for source in self.settings.sources.values()]
+        versions = (STAGE_VERSIONS, __version__)
+        return digest_of(given, stated, self.file_log.salt, followed, marks, versions)
 
     def require_apart(self, output: Path) -> None:
         """Also refuses an output that a source's glob would match once it exists."""

@@ -49,13 +49,14 @@ def publish(project: Project, embodiment: str) -> tuple[str, bool]:
     target, workspace = project.settings.publish[embodiment], project.workspace
     split = require_split(project, embodiment)
     training_key = require_training(project, embodiment, TRAIN)
-    key = digest_of(split.key, training_key, target, os.environ.get("HF_ENDPOINT"))
+    if (report := load(project.report / "report.json", Report)) is None:
+        raise GateClosed("The report is missing. Materialize validation_report first.")
+    for_card = (report, list(map(name_of, project.settings.checks)))
+    key = digest_of(split.key, training_key, target, for_card, os.environ.get("HF_ENDPOINT"))
     record = workspace.state / "published" / f"{embodiment}.json"
     before = load(record, dict) or {}
     if before.get("key") == key:
         return before["commit"], True
-    if (report := load(project.report / "report.json", Report)) is None:
-        raise GateClosed("The report is missing. Materialize validation_report first.")
     training, merged = workspace.training(embodiment), workspace.merged(embodiment)
     whole = arrangement_of(project, embodiment)
     # The training episodes come first. If there are no others, this is the merged dataset.

@@ -1,6 +1,5 @@
 """Write the catalog and the report, and open or close the gate."""
 
-import contextlib
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -15,12 +14,12 @@ from robomill.catalog.source import IngestedSource
 from robomill.catalog.table import parquet_bytes
 from robomill.catalog.verdict import Unchecked, Verdict, not_checked
 from robomill.core.digest import STAGE_VERSIONS, digest_of, file_digest
-from robomill.core.errors import SettingsError
+from robomill.core.settings import Settings
 from robomill.report.document import Report
 from robomill.report.entries import Entry, Wording
 from robomill.report.write import has_report, read_report, withdraw_notice, write_report
 from robomill.stages.cache import Glance
-from robomill.stages.gate import current_verdict, merge_keys
+from robomill.stages.gate import current_verdict, merge_keys, split_key
 from robomill.stages.merge import Built
 from robomill.stages.notices import note_owner
 from robomill.stages.project import Project
@@ -79,10 +78,10 @@ def table_like(verdict: Verdict, like: str | None) -> pa.Table:
     return verdict.table.take(pa.array(nearest_first(verdict.catalog, like), pa.int64()))
 
 
-def split_key(verdict: Verdict) -> str | None:
-    with contextlib.suppress(SettingsError):  # The step `splits` fails with that.
-        return digest_of(verdict.splits)
-    return None
+def rules_of_verdict(s: Settings) -> object:
+    """The settings that the verdict and its report depend on, besides those of the sources."""
+    leaving_out = (s.on_invalid, s.max_bad_share, s.on_duplicate, s.filter, s.curate)
+    return leaving_out, s.link_overlaps, s.severity, s.gone_episodes
 
 
 def write_verdict(project: Project) -> Built[Report]:
@@ -98,7 +97,7 @@ def write_verdict(project: Project) -> Built[Report]:
         project.inputs.key(source.files for source in verdict.sources),
         verdict.passed,
         digest_of(
-            [STAGE_VERSIONS["report"], __version__],
+            [STAGE_VERSIONS["report"], __version__, rules_of_verdict(project.settings)],
             [shown, folders, verdict.findings, verdict.blocking, keys],
             [list(verdict.catalog.left_out.items()), verdict.not_checked, occasion.repairs],
         ),
