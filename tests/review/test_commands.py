@@ -50,7 +50,8 @@ def reloaded(client):
     ),
 )
 def test_each_frame_has_what_was_marked_on_it(lane, marks):
-    row = SimpleNamespace(edit_id="e", record=SimpleNamespace(take=None, recorded_length=LENGTH))
+    record = SimpleNamespace(take=None, recorded_length=LENGTH)
+    row = SimpleNamespace(edit_id="e", record=record, layout=None)
     edits, wanted = {}, [set() for _ in range(LENGTH)]
     for ends, text in marks:
         edits = Mark(name="mark", lane=lane, frames=sorted(ends), text=text).changes(row, edits)
@@ -158,6 +159,7 @@ def test_a_wrong_command_is_told_and_changes_nothing(client, saved):
         {"name": "mark", "lane": "subtasks", "frames": [0, 5], "text": " "},
         {"name": "mark", "lane": "labels", "frames": [0, 5], "text": "action"},
         {"name": "mark", "lane": "labels", "frames": [0, 5], "text": "a/b"},
+        {"name": "mark", "lane": "labels", "frames": [0, 5], "text": FRONT},
         {"name": "accept", "lane": "subtasks", "boundaries": [40]},
         {"name": "cut", "off_the_start": 6, "off_the_end": 6},
         {"name": "paint"},

@@ -7,6 +7,7 @@ from typing import Any
 from robomill.catalog.identity import Identity, short_name
 from robomill.core.episode import ACTION, STATE
 from robomill.core.errors import SettingsError
+from robomill.core.layout import Layout
 from robomill.core.settings.edits import Stretch, parse_edits
 from robomill.review.edits_file import Plain
 from robomill.review.label_table import LabelTable, Row
@@ -51,16 +52,20 @@ def _misfit(row: Row, episode: Identity, is_as_recorded: bool) -> str | None:
     is_itself = is_as_recorded and short_name(row.id) not in episode.ancestors
     if is_itself and row.frames and row.frames[1] > episode.length:
         return f"it names frames {list(row.frames)}, and {row.id} has {episode.length}"
-    layout = episode.recorded.layout
-    for name in row.labels:
-        column = layout and layout.columns.get(name)
-        is_other = name in (*RESERVED, ACTION, STATE, *(layout.cameras if layout else ()))
-        if is_other or (column and (column.shape or column.dtype == "string")):
-            return f"{name} is a feature of the episode, and cannot be a label"
-        try:
-            parse_edits({row.id: {"labels": {name: []}}}, "")
-        except SettingsError:
-            return f"{name!r} cannot name a column, as it has a slash or a line end"
+    faults = (label_fault(name, episode.recorded.layout) for name in row.labels)
+    return next(filter(None, faults), None)
+
+
+def label_fault(name: str, layout: Layout | None) -> str | None:
+    """Why an episode with this layout can have no label of this name."""
+    column = layout and layout.columns.get(name)
+    is_other = name in (*RESERVED, ACTION, STATE, *(layout.cameras if layout else ()))
+    if is_other or (column and (column.shape or column.dtype == "string")):
+        return f"{name} is a feature of the episode, and cannot be a label"
+    try:
+        parse_edits({"id": {"labels": {name: []}}}, "")
+    except SettingsError:
+        return f"{name!r} cannot name a column, as it has a slash or a line end"
     return None
 
 

@@ -5,13 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from robomill.catalog.segments import segment_id
-from robomill.core.episode import ACTION, STATE
 from robomill.core.findings import counted
 from robomill.core.settings.edits import Stretch
 from robomill.review.actions import Action, Edits, Fields, Refused, emptied
-from robomill.review.importing import flagged
+from robomill.review.importing import flagged, label_fault
 from robomill.review.snapshot import Row
-from robomill.sources.selection import RESERVED
 
 _TEXT_KEYS = {"segments": "task", "subtasks": "text"}
 _Marked = dict[str, Any]  # A segment or subtask, as the edits file has it.
@@ -33,9 +31,9 @@ class Mark(Action):
             raise Refused(f"{row.label} ends at frame {row.record.recorded_length - 1}.")
         if self.frames and self.lane != "segments" and not self.text.strip():
             raise Refused("Nothing was marked, as the text is blank.")
-        if self.lane == "labels" and self.text.strip() in (ACTION, STATE, *RESERVED):
-            raise Refused(f"{self.text.strip()} is a column already, and cannot be a label.")
         if self.lane == "labels":
+            if self.frames and (fault := label_fault(self.text.strip(), row.layout)):
+                raise Refused(f"{fault}.")
             return {id_: {"labels": self._labels(edit.get("labels", {})) or None}}
         pairs = list(self._rearranged(edit.get(self.lane, ())))
         marked = sorted((new for _, new in pairs if new), key=lambda own: own["frames"])

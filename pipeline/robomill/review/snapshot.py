@@ -18,6 +18,7 @@ from robomill.catalog.table import LeftOut
 from robomill.catalog.verdict import Verdict
 from robomill.core.digest import digest_of
 from robomill.core.findings import Finding, listed
+from robomill.core.layout import Layout
 from robomill.core.runs import grouped
 from robomill.core.settings.edits import Edit
 from robomill.ingest.image_steps import ImageSteps
@@ -43,6 +44,7 @@ class Row(NamedTuple):
     shard: Shard  # Of its recording, without edits.
     record: EpisodeRecord
     recorded: EpisodeRecord  # Without edits.
+    layout: Layout | None  # Likewise.
     findings: Sequence[Finding]
     left_out: LeftOut | None
     span: tuple[int, int]  # The recorded frames that it has without a cut of its own.
@@ -138,6 +140,7 @@ def _rows(verdict: Verdict, edits: Mapping[str, Edit]) -> dict[str, Row]:
             shard,
             record,
             identity.recorded.record,
+            identity.recorded.layout,
             findings.get(place, ()),
             catalog.left_out.get(place),
             spans.get(record.id or "", (0, record.recorded_length)),
