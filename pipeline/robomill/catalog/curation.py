@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from robomill.catalog.episode import Place, place_of
 from robomill.catalog.table import Catalog
 from robomill.core.findings import Finding, certain_transforms
+from robomill.core.runs import grouped
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,7 @@ class Curation:
 
 
 def _harm(catalog: Catalog) -> dict[Place, list[Finding]]:
-    harm: dict[Place, list[Finding]] = {}
-    for finding in catalog.all_findings:
-        if finding.is_harmful:
-            harm.setdefault(place_of(finding), []).append(finding)
-    return harm
+    return grouped((finding for finding in catalog.all_findings if finding.is_harmful), place_of)
 
 
 def leave_out_harmful(catalog: Catalog, kept_by_hand: Collection[Place]) -> None:

@@ -15,6 +15,7 @@ from robomill.catalog.table import Catalog, Marks
 from robomill.core.digest import digest_of
 from robomill.core.findings import Finding, listed
 from robomill.core.fixes import ExtendOption, fix
+from robomill.core.runs import grouped
 from robomill.core.settings.edits import EarlierSegment, Edit
 from robomill.sources.lineage import SAME_FRAMES, FrameMap
 
@@ -88,9 +89,7 @@ class _Placing:
         sources: Sequence[IngestedSource],
     ) -> None:
         self.placed = PlacedEdits(segment_ids=segment_ids(edits))
-        self._edits, self._wanted = edits, dict[str, list[str]]()
-        for name in edits:
-            self._wanted.setdefault(short_name(name), []).append(name)
+        self._edits, self._wanted = edits, grouped(edits, short_name)
         self._recordings = {source.name: source.recordings for source in sources}
         self._ids = {identity.id or "" for identity in known}
 

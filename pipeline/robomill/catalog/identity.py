@@ -4,12 +4,14 @@ import sys
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from types import MappingProxyType
 from typing import Any
 
 from robomill.catalog.episode import CatalogEpisode
 from robomill.catalog.source import IngestedSource
 from robomill.core.digest import digest_of
+from robomill.core.runs import grouped
 from robomill.ingest.identity import motion_of
 from robomill.ingest.records import EpisodeRecord
 from robomill.sources.lineage import SAME_FRAMES, FrameMap
@@ -124,14 +126,10 @@ def identities_of(source: IngestedSource) -> Iterator[Identity]:
 
 def share_names(known: Sequence[Identity]) -> None:
     """A recording that two sources read with other keys has each episode under two ids."""
-    for key in ("spot", "id"):
-        values = [getattr(identity, key) if identity.id else None for identity in known]
-        repeated = {value for value, count in Counter(values).items() if value and count > 1}
-        groups: dict[object, list[Identity]] = {}
-        for value, identity in zip(values, known, strict=True):
-            if value in repeated:
-                groups.setdefault(value, []).append(identity)
-        for group in groups.values():
+    readable = [identity for identity in known if identity.id]
+    for key in map(attrgetter, ("spot", "id")):
+        counts = Counter(map(key, readable))
+        for group in grouped((own for own in readable if counts[key(own)] > 1), key).values():
             names = {
                 n: k for own in group for n, k in {str(own.id): own.length, **own.names}.items()
             }

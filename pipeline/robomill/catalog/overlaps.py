@@ -1,6 +1,5 @@
 """Find episodes that share a run of moving frames."""
 
-import contextlib
 import itertools
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -82,8 +81,7 @@ def _buckets(blocks: Iterable[Marks], total: int, scratch: Path) -> Iterator[tup
     """Yield marks and their rows, so dealt that equal marks meet and each lot fits in memory."""
     count = total // _MARKS_IN_MEMORY + 1
     scratch.mkdir(parents=True, exist_ok=True)
-    with contextlib.ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory(dir=scratch))
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
         first_row = 0
         for marks in blocks:
             rows = np.flatnonzero(marks)

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import xxhash
 
-from robomill.catalog.episode import Place, place_of
+from robomill.catalog.episode import place_of
 from robomill.catalog.identity import Identity, short_name
 from robomill.catalog.source import IngestedSource
-from robomill.core.findings import Finding
+from robomill.core.runs import grouped
 from robomill.core.settings.edits import Edit
 from robomill.sources.lineage import SAME_FRAMES, FrameMap
 
@@ -44,9 +44,8 @@ def with_segments(source: IngestedSource, known: Sequence[Identity]) -> Ingested
     episodes = [own.recorded for own in known if own.recorded.source == source.name]
     if len(episodes) == len(source.episodes):
         return source
-    lasting: dict[Place, list[Finding]] = {}  # No edit cures them, so they hold for each segment.
-    for finding in filter(source.recording_findings.__contains__, source.findings):
-        lasting.setdefault(place_of(finding), []).append(finding)
+    # No edit cures them, so they hold for each segment.
+    lasting = grouped(filter(source.recording_findings.__contains__, source.findings), place_of)
     shared = [
         replace(finding, segment=episode.segment)
         for episode in episodes

@@ -79,6 +79,13 @@ class Verdict:
         by_sources = [name for name in members if not self.settings.rules_of(name)]
         return split_episodes(members, self._rules, self.settings.seed, by_sources)
 
+    @cached_property
+    def splits_if_any(self) -> dict[str, Split]:
+        """Empty if the rules cannot hold. The step `splits` then fails with the cause."""
+        with contextlib.suppress(SettingsError):
+            return self.splits
+        return {}
+
     def _member(self, episode: CatalogEpisode) -> Member:
         record, take = episode.record, self.takes[str(episode.record.id)]
         return Member(take, episode.source, episode.number, record.splits, record.tasks)
@@ -86,10 +93,9 @@ class Verdict:
     @cached_property
     def table(self) -> pa.Table:
         sides: dict[Place, str] = {}
-        with contextlib.suppress(SettingsError):  # The step `splits` fails with that.
-            for name, split in self.splits.items():
-                episodes = self.selections[name].episodes
-                sides |= {episodes[n].place: s.name for s, own in split.sides.items() for n in own}
+        for name, split in self.splits_if_any.items():
+            episodes = self.selections[name].episodes
+            sides |= {episodes[n].place: s.name for s, own in split.sides.items() for n in own}
         return self.catalog.table(sides)
 
 

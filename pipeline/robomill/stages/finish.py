@@ -16,7 +16,7 @@ from robomill.ingest.videos import finished_digests
 from robomill.report.figures import corrections_in
 from robomill.report.write import withdraw_notice
 from robomill.stages.export import require_exports
-from robomill.stages.gate import passed_verdict, require_merged, require_verdict
+from robomill.stages.gate import passed_verdict, require_current, require_merged, require_verdict
 from robomill.stages.mix import require_mixtures
 from robomill.stages.project import Project
 from robomill.stages.remembering import followed_in
@@ -28,7 +28,7 @@ from robomill.stages.videos import planned_videos
 from robomill.store.manifest import EmbodimentEntry, Manifest, SourceEntry, read_manifest
 from robomill.store.previews import Previews, all_previews
 from robomill.store.records import save_if_changed
-from robomill.store.stamps import changed_files, current_stamp, read_stamp
+from robomill.store.stamps import changed_files, read_stamp
 from robomill.store.versions import add_version, list_versions, part_linked_versions, prune_versions
 from robomill.store.workspace import Workspace
 
@@ -104,9 +104,8 @@ def _whole_output(project: Project) -> list[Path]:
     paths = [*_report_files(workspace), workspace.catalog, workspace.splits]
     for name in settings.embodiment_names:
         require_exports(project, name)
-        key = frames_key(project, name)
-        if key and not current_stamp(workspace.frames(name), key):
-            raise GateClosed(f"frames/{name} is missing or out of date. Materialize it first.")
+        if key := frames_key(project, name):
+            require_current(project, workspace.frames(name), key)
         for group in require_split(project, name).split.groups if settings.videos.enabled else ():
             previews = Previews(workspace, name, group)
             *_, keys = planned_videos(project, name, group)

@@ -1,12 +1,11 @@
 """The gate. Dagster's blocking checks hold only within one run; this holds always."""
 
-import contextlib
 from pathlib import Path
 
 from robomill.catalog.selection import Selection
 from robomill.catalog.verdict import Verdict
 from robomill.core.digest import digest_of
-from robomill.core.errors import GateClosed, SettingsError, SourceChanged
+from robomill.core.errors import GateClosed, SourceChanged
 from robomill.report.text import stop_reason
 from robomill.report.write import has_report, read_report
 from robomill.stages.project import Project
@@ -23,12 +22,6 @@ _CHANGED = (
 
 def merge_keys(verdict: Verdict) -> dict[str, str]:
     return {name: merged_key(verdict, name) for name in verdict.selections}
-
-
-def split_key(verdict: Verdict) -> str | None:
-    with contextlib.suppress(SettingsError):  # The step `splits` fails with that.
-        return digest_of(verdict.splits)
-    return None
 
 
 def current_verdict(project: Project) -> SavedVerdict | None:
@@ -61,7 +54,7 @@ def passed_verdict(project: Project) -> Verdict:
     """Return the recorded verdict with its episodes, which are gathered again if need be."""
     saved, verdict = require_verdict(project), project.verdict()
     # The splits also rest on the history, which the key of the inputs does not cover.
-    is_split_alike = saved.split_key is None or saved.split_key == split_key(verdict)
+    is_split_alike = saved.split_key is None or saved.split_key == digest_of(verdict.splits_if_any)
     if merge_keys(verdict) != saved.merge_keys or not is_split_alike:
         raise GateClosed(_CHANGED)
     return verdict

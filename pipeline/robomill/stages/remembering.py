@@ -47,9 +47,8 @@ def remember(inputs: Inputs, verdict: Verdict) -> None:
     catalog = verdict.catalog
     run = 1 + max((own.since or 0 for own in catalog.known), default=0)
     path, since = _file(inputs.workspace), run if verdict.passed else None
-    history, pins = catalog.history, catalog.pins
     recorded = [own for own in catalog.known if not own.take]  # Segments follow from the edits.
-    history.write(path, catalog.sources, recorded, catalog.missing, pins, since)
+    catalog.history.write(path, catalog.sources, recorded, catalog.missing, catalog.pins, since)
 
 
 def followed_in(inputs: Inputs, verdict: Verdict) -> Followed:

@@ -14,7 +14,7 @@ class SavedVerdict:
     passed: bool
     report_key: str
     merge_keys: dict[str, str]
-    split_key: str | None  # A digest of which episodes lie where, if the rules can hold.
+    split_key: str | None  # A digest of which episodes lie where. Only projects have one.
     catalog: str | None  # The digest of the catalog's file.
     shards: list[str]  # Those that it rests on, as paths in the cache.
     recordings: list[str]

@@ -19,7 +19,7 @@ from robomill.report.document import Report
 from robomill.report.entries import Entry, Wording
 from robomill.report.write import has_report, read_report, withdraw_notice, write_report
 from robomill.stages.cache import Glance
-from robomill.stages.gate import current_verdict, merge_keys, split_key
+from robomill.stages.gate import current_verdict, merge_keys
 from robomill.stages.merge import Built
 from robomill.stages.notices import note_owner
 from robomill.stages.project import Project
@@ -102,7 +102,7 @@ def write_verdict(project: Project) -> Built[Report]:
             [list(verdict.catalog.left_out.items()), verdict.not_checked, occasion.repairs],
         ),
         keys,
-        split_key(verdict) if with_catalog else None,
+        digest_of(verdict.splits_if_any) if with_catalog else None,
         file_digest(project.workspace.catalog) if with_catalog else None,
         folders,
         list(dict.fromkeys(str(shard.files.path) for shard in shards)),

@@ -1,13 +1,11 @@
 """What a dataset calls the split of each episode. A validation episode is never `train`."""
 
-import contextlib
 from collections.abc import Mapping, Sequence
 from functools import cache
 
 from robomill.catalog.splits import rules_of_sources
 from robomill.catalog.verdict import Verdict
 from robomill.core.digest import STAGE_VERSIONS, digest_of
-from robomill.core.errors import SettingsError
 from robomill.core.sides import TRAIN, Side
 
 Sides = Mapping[Side, Sequence[int]]  # Places in the selection.
@@ -17,9 +15,8 @@ _TRAINING = ("train", "training")
 
 def merged_sides(verdict: Verdict, embodiment: str) -> Sides:
     """The merged dataset outlasts a change of the validation rules, so it does not apply them."""
-    if not verdict.settings.rules_of(embodiment):
-        with contextlib.suppress(SettingsError):  # The step `splits` fails with that.
-            return verdict.splits[embodiment].sides
+    if not verdict.settings.rules_of(embodiment) and verdict.splits_if_any:
+        return verdict.splits[embodiment].sides
     return {UNDECIDED: range(len(verdict.selections[embodiment].episodes))}
 
 
