@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import random
@@ -91,6 +92,18 @@ def test_files_are_fetched_side_by_side(store, fetch):
     store.fault = lambda call, answer: (together.wait(), None)[1] if call.verb == "GET" else None
     assert len(fetch()) == 4
     assert not together.broken
+
+
+def test_a_listing_that_is_cut_off_is_asked_for_again(store, fetch):
+    def cutting(call, answer):
+        return cut_off(answer(), 100) if call.verb == "LIST" and next(cuts) else None
+
+    store.put("in/a.hdf5", b"a")
+    cuts, store.fault = itertools.cycle([True] * 4 + [False]), cutting
+    assert fetch() == {"in/a.hdf5": b"a"}
+    cuts = itertools.repeat(True)
+    with pytest.raises(StoreError, match=r"connection to .*/in failed"):
+        fetch()
 
 
 def dropping(call, answer):

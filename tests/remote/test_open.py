@@ -142,3 +142,10 @@ def test_another_format_is_fetched_at_once(store, tmp_path):
     store.taken()
     np.testing.assert_equal(content(episodes[0]), content(robomill.open(folder)[0]))
     assert store.calls == []
+
+
+def test_a_bracket_that_was_taken_for_a_wildcard_is_named(store, tmp_path):
+    store.upload(write_lerobot(tmp_path / "a", [5], cameras=()), "take[1]")
+    with pytest.raises(robomill.SettingsError, match="for a literal one"):
+        robomill.open(f"{store.url}/take[1]")
+    assert len(robomill.open(f"{store.url}/take[[]1]")[0]) == 5

@@ -208,11 +208,13 @@ def test_a_lasting_failure_raises_and_is_not_remembered(store, fault, said):
 
 
 @pytest.mark.parametrize("name", ["file-000.mp4", "data/chunk-000/file-000.parquet", "/stats.json"])
-@pytest.mark.parametrize("is_removed", [False, True])
-def test_a_changed_or_removed_object_is_refused(store, name, is_removed):
+@pytest.mark.parametrize("change", ["flipped", "halved", "emptied", "removed"])
+def test_a_changed_or_removed_object_is_refused(store, name, change):
     key = next(key for key in store.keys(f"{store.version}/{TRAIN}") if key.endswith(name))
     data = store.get(key)
-    store.remove(key) if is_removed else store.put(key, data[:-1] + bytes([data[-1] ^ 1]))
+    flipped = data[:-1] + bytes([data[-1] ^ 1])
+    changed = {"flipped": flipped, "halved": data[: len(data) // 2], "emptied": b""}
+    store.put(key, changed[change]) if change in changed else store.remove(key)
     try:
         with pytest.raises(NotTrainingData, match="was changed or removed"):
             WindowDataset(f"{store.remote}/{TRAIN}")[0]

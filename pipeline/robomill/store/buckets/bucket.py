@@ -12,14 +12,15 @@ from robomill.core.address import Address, is_plain_key
 from robomill.core.errors import StoreError
 from robomill.core.parallel import stop_if_given_up
 from robomill.store.buckets import failures
-from robomill.store.buckets.failures import Missing
+from robomill.store.buckets.failures import CutOff, Missing
 
 Result = TypeVar("Result")
 
 TRANSFERS = 8  # At once. They wait for the network, so the cores do not limit them.
 LARGEST_COPY = 5 * 2**30  # What S3 copies in one request.
 _PART_BYTES, _MOST_PARTS = 8 * 2**20, 9_000
-_RETRIES = {"max_retries": 4, "retry_timeout": timedelta(minutes=2)}
+_MOST_RETRIES = 4
+_RETRIES = {"max_retries": _MOST_RETRIES, "retry_timeout": timedelta(minutes=2)}
 # A download may take any time while bytes arrive. An upload is silent until its part is through.
 _READING = {"timeout": timedelta(days=1), "read_timeout": timedelta(seconds=60)}
 _WRITING = {"timeout": timedelta(minutes=15)}
@@ -43,6 +44,20 @@ class Bucket:
         return str(replace(self._root, key=key))
 
     def listing(self, folder: str) -> Iterator[tuple[str, Stored]]:
+        """obstore does not ask again for a page that was cut off, so the listing starts over."""
+        seen: set[str] = set()
+        for retries_left in range(_MOST_RETRIES, -1, -1):
+            try:
+                for key, stored in self._listing(folder):
+                    if key not in seen:
+                        seen.add(key)
+                        yield key, stored
+                return
+            except CutOff:
+                if not retries_left:
+                    raise
+
+    def _listing(self, folder: str) -> Iterator[tuple[str, Stored]]:
         pages = self._call(folder, lambda: iter(self._store.list(folder or None, chunk_size=1000)))
         while page := self._call(folder, lambda: next(pages, None)):
             stop_if_given_up()

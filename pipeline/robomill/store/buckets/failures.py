@@ -13,7 +13,11 @@ _SIGN_IN = {
 
 
 class Missing(StoreError):
-    """The bucket has no such key."""
+    """The bucket has no such key, or its object lacks the bytes that were asked for."""
+
+
+class CutOff(StoreError):
+    """An answer began, but did not arrive whole."""
 
 
 def lacking_extra(place: Address) -> SettingsError:
@@ -51,7 +55,7 @@ def refusal(place: Address, status: str, answer: str) -> StoreError | None:
 def lost_connection(place: Address, text: str, otherwise: str) -> StoreError:
     causes = r"(?i)connection refused|connection reset|timed out|dns error|certificate"
     cause = next(iter(re.findall(causes, text)), otherwise)
-    return StoreError(
+    return (CutOff if "response body" in text else StoreError)(
         f"The connection to {place} failed ({cause.lower()}). Check the network and the "
         "endpoint, and try again."
     )

@@ -33,7 +33,9 @@ def list_source(
     seen = dict(_at(bucket, base, deadline))
     matches = {key: match for key in seen if (match := address.match(key)) is not None}
     if not matches:
-        raise SettingsError(f"sources.{name}.path: nothing is at {address}.")
+        is_set = "[" in address.key.replace("[[]", "")
+        hint = " Brackets are a wildcard; write `[[]` for a literal one." if is_set else ""
+        raise SettingsError(f"sources.{name}.path: nothing is at {address}.{hint}")
     named = set(map(PurePosixPath, matches.values()))
     wanted: dict[str, list[Address]] = {}
     for pattern in (pattern for path in named for pattern in companion_patterns(path)):

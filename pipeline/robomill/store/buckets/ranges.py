@@ -24,7 +24,7 @@ from robomill.store.buckets.bucket import DIGEST_MARK, Stored, aws_session
 
 CONNECTIONS = 64
 _PAUSES = [0, 0.5, 1, 2, 4]  # In seconds, before each retry.
-_LOST = 0
+_LOST, _BEYOND_THE_END = 0, 416
 _TEMPORARY = (_LOST, 408, 429, 500, 502, 503, 504)
 _TIMEOUT_SECONDS = 30
 _CHUNK_BYTES = 2**24
@@ -78,11 +78,13 @@ class RangeClient:
             if status in _TEMPORARY:
                 time.sleep(pause)
                 status, headers, data = self._request(url, asked)
+        got, _, size = headers.get("content-range", "").removeprefix("bytes ").partition("/")
+        if span and (status == _BEYOND_THE_END or (size.isdigit() and int(size) < span.stop)):
+            raise failures.Missing(f"{place} has become shorter. Open it again.")
         if status not in (200, 206):
             said = data.decode(errors="replace").replace(key, "")
             refusal = failures.refusal(place, str(status), said) if status != _LOST else None
             raise refusal or failures.lost_connection(place, said, "dropped")
-        got, _, size = headers.get("content-range", "").removeprefix("bytes ").partition("/")
         if span and (got != wanted or len(data) != len(span)):
             raise StoreError(f"The store gave other bytes of {place} than were asked for.")
         mark = f"x-{'amz' if place.scheme == 's3' else 'goog'}-meta-{DIGEST_MARK}"
