@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 
 import numpy as np
@@ -158,3 +159,56 @@ def test_episodes_must_be_alike_and_the_windows_options_fit(tmp_path):
     for wrong in ({"horizon": 1}, {"horizn": 4}, {"columns": "absent"}):
         with pytest.raises(SettingsError, match=next(iter(wrong))):
             robomill.open(paths[0]).windows(**wrong)
+
+
+@pytest.mark.parametrize("options", [{}, {"resample": 15}])
+def test_a_replaced_video_gives_no_other_image(tmp_path, options):
+    source = write_lerobot(tmp_path / "a", [8, 8])
+    other = write_lerobot(tmp_path / "b", [8, 8], 9)
+    episodes = robomill.open(source, **options)
+    first, windows = episodes[0], episodes.windows(horizon=2)
+    assert marks.read_picture(windows[0][FRONT][0]) == (1, 0)
+    video = f"videos/{FRONT}/chunk-000/file-000.mp4"
+    (tmp_path / "link").hardlink_to(source / video)
+    assert marks.read_picture(next(first.pictures(FRONT))) == (1, 0)
+    (other / video).replace(source / video)
+    for read in (lambda: next(first.pictures(FRONT)), lambda: windows[-1], lambda: episodes[1]):
+        with pytest.raises(robomill.SourceChanged, match=r"file-000\.mp4 was changed"):
+            read()
+
+
+def test_a_replaced_or_removed_file_is_named(tmp_path):
+    for number in (0, 1):
+        write_aloha(tmp_path / f"episode_{number}.hdf5", number)
+    episodes = robomill.open(tmp_path)
+    (tmp_path / "episode_1.hdf5").replace(tmp_path / "episode_0.hdf5")
+    os.utime(tmp_path / "episode_0.hdf5", (1, 1))  # Both may have been written within one tick.
+    for number in (0, 1):
+        with pytest.raises(robomill.SourceChanged, match=f"episode_{number}"):
+            episodes[number]
+
+
+def test_quarantine_is_not_advised_where_it_does_not_help(tmp_path):
+    source = write_lerobot(tmp_path / "a", [5], cameras=())
+    with pytest.raises(FaultyEpisode, match=r"(?s)too-many-bad.*out-of-range.*offers fixes\.$"):
+        robomill.open(source, action_range=(5, 6), on_invalid="quarantine")
+
+
+def test_a_wrong_call_names_its_cause(tmp_path):
+    episodes = robomill.open(write_lerobot(tmp_path / "a", [5]))
+    (tmp_path / "version/training").mkdir(parents=True)
+    (tmp_path / "mixed").mkdir()
+    (tmp_path / "mixed/mixture.json").touch()
+    for call, cause in (
+        (lambda: episodes[-2], "no episode -2 among 1"),
+        (lambda: episodes.windows(horizon=2)[5], "no window 5 among 5"),
+        (lambda: episodes[0].pictures("front"), FRONT),
+        (lambda: robomill.open(""), "empty"),
+        (lambda: robomill.WindowDataset("a"), r"robomill\.open"),
+        (lambda: robomill.WindowDataset("typo"), "Nothing is at"),
+        (lambda: robomill.MixtureDataset("typo"), "Nothing is at"),
+        (lambda: robomill.WindowDataset("version"), "training/train/ROBOT"),
+        (lambda: robomill.WindowDataset("mixed"), "MixtureDataset"),
+    ):
+        with pytest.raises((LookupError, robomill.RobomillError), match=cause):
+            call()

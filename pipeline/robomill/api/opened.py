@@ -1,6 +1,8 @@
 """The episodes of any recording, each read and checked when it is asked for."""
 
 import copy
+import itertools
+import operator
 import os
 import shutil
 import tempfile
@@ -15,6 +17,7 @@ from typing import Any, Self, overload
 
 import xxhash
 
+from robomill.api.opened_files import OpenedFiles
 from robomill.api.opened_windows import OpenedWindows
 from robomill.api.options import Paths, settings_for
 from robomill.catalog.episode import CatalogEpisode, Place, place_of
@@ -58,10 +61,14 @@ class FaultyEpisode(GateClosed):
     def __init__(self, faults: Sequence[Finding]) -> None:
         super().__init__(faults)
         self._entries = [entry_of([fault]) for fault in faults]
+        self._is_skippable = all(
+            fault.kind.cause == "data" and fault.code != "too-many-bad" for fault in faults
+        )
         self.findings: list[ReportedFinding] = [entry.first for entry in self._entries]
 
     def __str__(self) -> str:
-        advice = '`robomill check` offers fixes, and on_invalid="quarantine" skips such episodes.'
+        skipping = ', and on_invalid="quarantine" skips such episodes' if self._is_skippable else ""
+        advice = f"`robomill check` offers fixes{skipping}."
         return "\n".join([*entry_lines(self._entries[:10]), advice])
 
 
@@ -103,7 +110,11 @@ class _Reader:
 
 @contextmanager
 def _reading(shard: Shard) -> Iterator[_Reader]:
-    with shard.open() as recording:
+    try:
+        opened = shard.open()
+    except Unreadable as error:
+        raise SourceChanged(f"{shard.files.path} can no longer be opened. {error}") from None
+    with opened as recording:
         yield _Reader(recording)
 
 
@@ -141,6 +152,10 @@ class Episodes(Sequence[EpisodeArrays]):
             if is_lazy and is_address(source.path)
         }
         self._entries = list(self._listed()) if is_lazy else list(self._judged.values())
+        # A lazy copy's files change as they are fetched, and the bucket's tags vouch for them.
+        shards = (entry.shard for entry in self._entries if entry.place[0] not in self._copies)
+        self._files = OpenedFiles({s.files.path: s.recipe.source.follow_links for s in shards})
+        self._ids: dict[tuple[Place, int], str | None] = {}  # As first read.
 
     def _listed(self) -> Iterator[_Entry]:
         inputs, settings = self._inputs, self._inputs.settings
@@ -163,9 +178,11 @@ class Episodes(Sequence[EpisodeArrays]):
             own.complete()
         verdict = Project(self._inputs, Glance(self._inputs, self._scratch.path)).verdict()
         faults: dict[Place, list[Finding]] = {e.place: [] for e in verdict.catalog.episodes}
-        _require_none(fault for fault in verdict.blocking if place_of(fault) not in faults)
+        of_the_whole: list[Finding] = []
         for fault in verdict.blocking:
-            faults[place_of(fault)].append(fault)
+            faults.get(place_of(fault), of_the_whole).append(fault)
+        if of_the_whole:  # The episodes' own faults may be its cause.
+            _require_none(itertools.chain(of_the_whole, *faults.values()))
         return {
             e.place: _Entry.of(e, faults[e.place])
             for e in verdict.catalog.episodes
@@ -186,6 +203,8 @@ class Episodes(Sequence[EpisodeArrays]):
             part = copy.copy(self)
             part._entries = self._entries[index]
             return part
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"There is no episode {index} among {len(self)}.")
         checked = self._checked(entry := self._entries[index])
         cameras = {name: partial(self._images, entry, name) for name in checked.episode.cameras}
         id_ = (entry.record or checked.record).id
@@ -205,12 +224,13 @@ class Episodes(Sequence[EpisodeArrays]):
             with self._lent(entry) as lent:
                 return self._checked(entry, lent)
         reader.last, recording = None, reader.recording
-        if (own := self._copies.get(str(entry.place[0]))) and isinstance(
-            recording, LeRobotRecording
-        ):
-            names = recording.files_of(entry.position)
-            own.fill(Path(os.path.normpath(recording.path / name)) for name in names)
-        checked = check_alone(entry.shard, recording, entry.position)
+        files = self._files_of(entry, recording)
+        if own := self._copies.get(str(entry.place[0])):
+            own.fill(map(Path, files))
+        try:
+            checked = check_alone(entry.shard, recording, entry.position)
+        finally:
+            self._files.require_same(files)
         _require_none(graded(entry.named(checked.findings), self._inputs.settings.severity))
         for name in entry.blank_labels:
             checked.episode = with_label(checked.episode, name, ())
@@ -218,19 +238,28 @@ class Episodes(Sequence[EpisodeArrays]):
         self._layout = self._layout or layout
         if layout != self._layout and entry.place in self._judged:
             _require_none(self._judged[entry.place].faults)
-        if entry.record and entry.record.recorded_id != checked.record.id:
+        first = self._ids.setdefault((entry.place, entry.position), checked.record.id)
+        if checked.record.id != (entry.record.recorded_id if entry.record else first):
             raise SourceChanged(f"{entry.shard.files.path} changed after it was checked.")
         reader.last = entry, checked
         return checked
+
+    def _files_of(self, entry: _Entry, recording: Recording) -> Sequence[str]:
+        if not isinstance(recording, LeRobotRecording):
+            return self._files.of(entry.shard.files.path)
+        names = recording.files_of(entry.position)
+        return [os.path.normpath(recording.path / name) for name in names]
 
     def _images(self, entry: _Entry, camera: str) -> Iterator[Picture]:
         with self._lent(entry) as reader:
             is_last = reader.last and reader.last[0] is entry
             checked = reader.last[1] if reader.last and is_last else self._checked(entry, reader)
+            files = self._files_of(entry, reader.recording)
+            images = self._files.watched(_images_of(entry, checked, camera), files)
             if not isinstance(checked.episode.cameras[camera], Packets):
-                yield from _images_of(entry, checked, camera)
+                yield from images
                 return
-        yield from _images_of(entry, checked, camera)  # A video needs no reader.
+        yield from images  # A video needs no reader.
 
     def windows(self, **windows: Any) -> OpenedWindows:
         """Take the keys of the setting `windows`. Every episode is checked first."""
@@ -242,6 +271,7 @@ class Episodes(Sequence[EpisodeArrays]):
             [entry.record for entry in entries if entry.record],
             [partial(self._checked, entry) for entry in entries],
             [partial(self._images, entry) for entry in entries],
+            self._files,
             Telling.of(reduce(widened, layouts.values())) if layouts else Telling(),
             windows,
         )

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import ValidationError
 
+from robomill.api.opened_files import OpenedFiles
 from robomill.core.cache import SharedCache
 from robomill.core.episode import TASK, Picture
 from robomill.core.errors import GateClosed, SettingsError
@@ -66,6 +67,7 @@ class OpenedWindows(WindowItems):
         records: Sequence[EpisodeRecord],
         episodes: Sequence[Callable[[], CheckedEpisode]],
         images: Sequence[Callable[[str], Iterator[Picture]]],
+        files: OpenedFiles,
         telling: Telling,
         options: Mapping[str, Any],
     ) -> None:
@@ -77,6 +79,7 @@ class OpenedWindows(WindowItems):
         super().__init__(lengths, windows.horizon, windows.n_obs_steps, windows.pads)
         self.normalizers, self._hashes = {}, [record.hash for record in records]
         self._episodes, self._images, self._telling = episodes, images, telling
+        self._files = files
         self._rows = PerProcess(partial(SharedCache, _ROWS_BYTES))
         self._cursors = PerProcess(partial(Pool[_Cursor], _MOST_CURSORS))
         first = episodes[0]().episode if episodes else None
@@ -110,7 +113,7 @@ class OpenedWindows(WindowItems):
             span = range(observed[0], observed[-1] + 1)
             for camera in self.cameras:
                 video = rows.videos.get(camera)
-                images = _decoded(video, span) if video else self._read(number, camera, span)
+                images = self._decoded(video, span) if video else self._read(number, camera, span)
                 own = np.stack(images)[observed - span.start]
                 values[camera].append(own[..., None].astype(np.float32) if own.ndim == 3 else own)
         batch = {
@@ -129,13 +132,14 @@ class OpenedWindows(WindowItems):
         with self._cursors().lent((number, camera), start) as cursor:
             return cursor.read(span)
 
-
-def _decoded(video: Packets, span: range) -> list[Picture]:
-    clip = Clip(video.clip.path, video.clip.first_frame + span.start, len(span))
-    try:
-        return list(Packets(clip, video.size, video.depth).read())
-    except Unreadable as error:
-        raise GateClosed(f"{error} `deep=True` finds all such episodes first.") from None
+    def _decoded(self, video: Packets, span: range) -> list[Picture]:
+        clip = Clip(video.clip.path, video.clip.first_frame + span.start, len(span))
+        try:
+            return list(Packets(clip, video.size, video.depth).read())
+        except Unreadable as error:
+            raise GateClosed(f"{error} `deep=True` finds all such episodes first.") from None
+        finally:
+            self._files.require_same([clip.path])
 
 
 def _bytes_of(rows: _Rows) -> int:

@@ -32,6 +32,8 @@ _OF_A_PROJECT = (
 def as_paths(paths: Paths) -> list[Path]:
     """An address becomes a path too, which `_place_of` reads."""
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if "" in given:  # `Path` would make it the current folder.
+        raise SettingsError("A path is empty.")
     for path in given:
         if "path" in _place_of(path) and not (is_address(path) or Path(path).exists()):
             raise SettingsError(f"Nothing is at {path}.")

@@ -46,6 +46,8 @@ class EpisodeArrays:
 
     def pictures(self, camera: str) -> Iterator[NDArray[Any]]:
         """Decode one image per frame: (height, width, 3) RGB bytes, or (height, width) depth."""
+        if camera not in self.cameras:
+            raise KeyError(f"There is no camera {camera}. The episode has {list(self.cameras)}.")
         return self.cameras[camera]()
 
 

@@ -1,5 +1,6 @@
 """How a training folder is meant to be read."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from robomill.core.errors import NotTrainingData
@@ -33,11 +34,17 @@ class TrainingCard:
     format: int = 1
 
 
-def required(card: TrainingCard | None, folder: object) -> TrainingCard:
-    if card is None:
-        raise NotTrainingData(
-            f"{folder} has no {CARD_FILE}, so it cannot be normalised with the training stats. "
-            "Open a folder under training/ that `robomill run` wrote. For any other data, use "
-            "`robomill.open(path).windows()`."
+def not_for_training(folder: object, names: Collection[str]) -> NotTrainingData:
+    """Say what a folder without a card is instead, by the names directly in it."""
+    if "mixture.json" in names:
+        return NotTrainingData(f"{folder} is a mixture. Open it with `MixtureDataset`.")
+    if "training" in names:
+        return NotTrainingData(
+            f"{folder} is a whole output or version. Open one of its folders, such as "
+            "training/train/ROBOT."
         )
-    return card
+    return NotTrainingData(
+        f"{folder} has no {CARD_FILE}, so it cannot be normalised with the training stats. "
+        "Open a folder under training/ that `robomill run` wrote. For any other data, use "
+        "`robomill.open(path).windows()`."
+    )

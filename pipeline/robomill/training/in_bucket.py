@@ -19,7 +19,7 @@ from robomill.core.errors import NotTrainingData
 from robomill.core.pool import PerProcess
 from robomill.store.buckets.remote_folder import RemoteFolder, fetchers
 from robomill.store.records import parse
-from robomill.training.card import CARD_FILE, TrainingCard, required
+from robomill.training.card import CARD_FILE, TrainingCard, not_for_training
 from robomill.training.images import VideoImages, of_the_process
 from robomill.training.told import TOLD_FILE
 from robomill.training.written import WrittenDataset, as_array
@@ -101,7 +101,9 @@ class InBucket(VideoImages):
     def __init__(self, remote: RemoteFolder) -> None:
         tables = sorted(fnmatch.filter(remote.sizes, files.EPISODE_TABLES))
         meta = remote.read_all([*_META, *tables])
-        self.card = required(parse(meta.get(CARD_FILE, b""), TrainingCard), remote.address)
+        if (card := parse(meta.get(CARD_FILE, b""), TrainingCard)) is None:
+            raise not_for_training(remote.address, {name.split("/")[0] for name in remote.sizes})
+        self.card = card
         super().__init__(_Described(meta, list(map(meta.pop, tables))))
         self.key, self._remote = remote.key, remote
         self._rows = PerProcess(functools.partial(_Rows, remote, self.data))

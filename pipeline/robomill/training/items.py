@@ -68,7 +68,11 @@ class WindowItems(Items):
         return [{key: values[at] for key, values in batch.items()} for at in range(len(indices))]
 
     def _steps(self, indices: Sequence[int]) -> Steps:
-        windows = np.array(list(map(range(len(self)).__getitem__, indices)))
+        try:
+            windows = np.array(list(map(range(len(self)).__getitem__, indices)))
+        except IndexError:
+            beyond = max(indices) if max(indices) >= len(self) else min(indices)
+            raise IndexError(f"There is no window {beyond} among {len(self)}.") from None
         episodes = np.searchsorted(self._edges, windows, "right") - 1
         firsts = windows - self._edges[episodes] - self._pad_before
         steps = firsts[:, None] + np.arange(self.horizon)

@@ -14,7 +14,7 @@ from robomill.store.lease import Lease, Replaced
 from robomill.store.records import load
 from robomill.store.stamps import read_stamp
 from robomill.store.workspace import Workspace
-from robomill.training.card import CARD_FILE, TrainingCard, required
+from robomill.training.card import CARD_FILE, TrainingCard, not_for_training
 from robomill.training.frame_cache import CachedImages
 from robomill.training.images import Size, VideoImages
 from robomill.training.windows import read_array
@@ -76,7 +76,11 @@ class OnDisk(VideoImages):
 
 
 def _card_of(folder: Path) -> TrainingCard:
-    return required(load(folder / CARD_FILE, TrainingCard), folder)
+    if card := load(folder / CARD_FILE, TrainingCard):
+        return card
+    if not folder.exists():
+        raise NotTrainingData(f"Nothing is at {folder}.")
+    raise not_for_training(folder, [own.name for own in folder.glob("*")])
 
 
 def _output_of(folder: Path) -> Workspace:

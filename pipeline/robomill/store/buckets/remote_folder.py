@@ -44,7 +44,8 @@ class RemoteFolder:
         if (stamp := self._record(address.below(STAMP), Stamp)) is None:
             raise NotTrainingData(
                 f"{address} holds nothing that `robomill run` finished. Give the address of a "
-                "folder in a version, such as s3://BUCKET/versions/ID/training/train/ROBOT."
+                "folder in a version, such as s3://BUCKET/versions/ID/training/train/ROBOT. For "
+                "any other data, use `robomill.open(address).windows()`."
             )
         self.key, self.sizes = stamp.key, {name: own[0] for name, own in stamp.files.items()}
         self._digests, self._tags = dict(stamp.checksums), dict[str, str]()

@@ -138,6 +138,8 @@ class MixtureDataset(Items):
         self.path, self._remote = Path(path).resolve(), None
         self._lease = lease = Lease(Workspace(self.path.parent.parent), self.path)
         self._output = lease.output
+        if not lease.folder.exists():
+            raise NotTrainingData(f"Nothing is at {self.path}.")
         has_members = (lease.output.root / "training").is_dir()
         return load(lease.folder / CARD_FILE, MixtureCard) if has_members else None
 
@@ -205,6 +207,9 @@ def _validation_folders(output: Path) -> list[Path]:
             return sorted(root / Path(name).parents[1] for name in found)
     training = output / "training" if (output / "training").is_dir() else output
     if not (training / "train").is_dir() and not (training / "valid").is_dir():
-        raise NotTrainingData(f"{output} holds no training data. Run `robomill run` first.")
+        raise NotTrainingData(
+            f"{address_in(output) or output} holds no training data. Give a mixture, a version or "
+            "the whole output that `robomill run` wrote."
+        )
     groups = visible(training.glob("valid/*/"))
     return [folder for group in groups for folder in visible(group.glob("*/"))]
