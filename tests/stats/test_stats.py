@@ -3,6 +3,7 @@ import pytest
 
 from robomill.core.errors import SettingsError
 from robomill.core.layout import Column, Layout
+from robomill.core.meaning import Dimension, Meaning
 from robomill.stats.exact import by_dimension, exact_stats, per_episode
 from robomill.stats.windows import relative_mask
 from robomill.training.normalizer import Normalizer, flat_dimensions
@@ -79,3 +80,12 @@ def test_a_relative_action_is_not_paired_with_another_value_of_the_state():
         assert relative_mask(layout(*names), [-1]).tolist() == [True, True, False]
     with pytest.raises(SettingsError, match="x is dimension 0 of the action, but 1 of the state"):
         relative_mask(layout("elbow", "x", "y"), [-1])
+
+
+def test_the_state_is_not_subtracted_from_a_delta():
+    meaning = Meaning(dimensions=(Dimension(), Dimension(action_type="delta")))
+    column = Column("float32", (2,), meaning=meaning)
+    layout = Layout(30, {"action": column, "observation.state": column}, {})
+    assert relative_mask(layout, [1]).tolist() == [True, False]
+    with pytest.raises(SettingsError, match="dimension 1 of the action is a delta"):
+        relative_mask(layout, [])

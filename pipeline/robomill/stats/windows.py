@@ -56,6 +56,12 @@ def paired(layout: Layout, mask: Mask, setting: str) -> Mask:
             f"{setting}: the state has {states} values, so only as many of the action's "
             f"{len(mask)} can be relative."
         )
+    for at, own in enumerate(action.meaning.dimensions):
+        if mask[at] and own.action_type == "delta":
+            raise SettingsError(
+                f"{setting}: dimension {at} of the action is a delta already, so the state cannot "
+                "be subtracted from it. If it is none, set `action_type`."
+            )
     for at, (name, is_relative) in enumerate(zip(action.names, mask, strict=False)):
         if is_relative and name in state.names and state.names[at : at + 1] != (name,):
             raise SettingsError(
