@@ -68,6 +68,19 @@ def test_a_gap_counts_if_a_shift_brings_frames_from_behind_it_into_the_cut(tmp_p
         assert frames_of(source, "timestamp-gap", **options) == gaps
 
 
+def test_opposite_shifts_of_other_dimensions_do_not_hide_a_gap_behind_the_cut(tmp_path):
+    def gap(_, values):
+        values["timestamp"][8:] += 1
+
+    source = write_lerobot(tmp_path / "a", [14], cameras=(), columns=gap)
+    steps = [
+        {"shift": {"feature": STATE, "dimensions": [at], "frames": by}}
+        for at, by in enumerate((-3, 3))
+    ]
+    options = {"transforms": steps, "edits": edits_for(source, frames=[0, 8])}
+    assert frames_of(source, "timestamp-gap", **options) == [(8, 9)]
+
+
 def test_a_cut_cures_a_topic_that_falls_silent_after_it(tmp_path):
     source, edits = write_ros2(tmp_path / "a.mcap", 1, 20, range(10, 17)), tmp_path / "edits.yaml"
     id_ = robomill.episodes(source, fps=30)[0].id

@@ -286,3 +286,25 @@ def test_libero_has_deltas_also_where_it_names_no_controller(tmp_path):
         file["data"].attrs.update(env_args="{}", problem_info="{}")
     merged = robomill.merge([source], tmp_path / "out", fps=20).path
     assert stored(merged) == ["delta"] * 6 + ["absolute"]
+
+
+@pytest.mark.parametrize("then", [[], ["same"]])
+def test_old_names_say_nothing_of_an_action_that_the_users_code_changed(tmp_path, then):
+    source = moved(tmp_path / "a", "absolute", names=("a.pos", "b.pos", "c.pos", "gripper.pos"))
+    (tmp_path / "lab.py").write_text(
+        "def steps(e): e.action[:, :3] -= e.state[:, :3]\ndef same(e): pass"
+    )
+    steps = [{"python": f"{tmp_path}/lab.py:{name}"} for name in ["steps", *then]]
+    rows = rows_of(robomill.merge([source], tmp_path / "out", resample=10, transforms=steps).path)
+    assert np.allclose(rows["action"][:19, :3], np.diff(rows[STATE][:20, :3], axis=0), atol=1e-6)
+
+
+def test_a_stated_type_holds_for_the_dimensions_that_the_users_code_keeps(tmp_path):
+    source = moved(tmp_path / "a", "delta", gain=0.2, names=("a", "b", "c", "gripper"))
+    (tmp_path / "lab.py").write_text(
+        "def own(e): e.action, e.names['action'] = e.action[:, [3, 1]], ['gripper', 'b']"
+    )
+    options = {"action_type": "delta", "transforms": [{"python": f"{tmp_path}/lab.py:own"}]}
+    merged = robomill.merge([source], tmp_path / "out", resample=10, **options).path
+    wanted = rows_of(source)["action"][:, 1].reshape(-1, 3).sum(axis=1)
+    assert np.allclose(rows_of(merged)["action"][:, 1], wanted, atol=1e-6)

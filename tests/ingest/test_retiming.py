@@ -156,3 +156,26 @@ def test_samples_at_any_times_give_no_row_a_command_from_its_future(sent, step):
     assert timeline.apply(
         np.ones(len(times), np.int8) * 100, times, "increment"
     ).sum() == 100 * len(times)
+
+
+def test_steps_that_show_only_after_a_scale_are_summed_about_zero():
+    steps = np.random.default_rng(0).uniform(-0.02, 0.02, (30, 3))
+    episode = episode_of((steps + 1) / 2, steps.cumsum(0) - steps)
+    scale = {"scale": {"feature": "action", "factor": 2, "offset": -1}}
+    out = written(episode, new_fps=10, transforms=scale)
+    assert np.allclose(out["action"], steps.reshape(10, 3, 3).sum(axis=1))
+
+
+@pytest.mark.parametrize(("most", "factor"), [(2, 1), (2, np.pi / 180), (0.4, np.pi / 180)])
+def test_degrees_are_not_composed_as_radians(most, factor):
+    steps = np.random.default_rng(0).uniform(-most, most, (30, 3))
+    episode = episode_of(steps, np.zeros(30), names={"action": ["droll", "dpitch", "dyaw"]})
+    scale = {"scale": {"feature": "action", "factor": factor}}
+    out = written(episode, new_fps=10, transforms=scale)
+    assert np.allclose(out["action"] / factor, steps.reshape(10, 3, 3).sum(1), atol=most / 20)
+
+
+def test_a_gripper_that_delta_made_a_step_keeps_its_pulse():
+    path = np.column_stack([np.outer(np.arange(31) / 50, [1, 2, 3]), np.arange(31) > 10])
+    out = written(episode_of(path[1:], path[:-1]), new_fps=10, transforms={"delta": {}})
+    assert np.allclose(out["action"], np.diff(path[::3], axis=0))

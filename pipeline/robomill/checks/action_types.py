@@ -31,6 +31,7 @@ def signs_of(episode: Episode) -> str:
     meaning, actions = episode.meanings[ACTION], to_matrix(episode.rows[ACTION]).astype(float)
     signs = np.full(actions.shape[1], NO_SIGN)
     places = _gripper_places(meaning, episode.names.get(ACTION, ()))
+    places = [at for at in places if not meaning.dimensions[at].is_difference]
     switches = [at for at in places if _is_switch(actions[:, at])]
     if STATE in episode.meanings and len(actions) >= _LEAST_FRAMES:
         states = to_matrix(episode.rows[STATE]).astype(float)

@@ -20,6 +20,7 @@ class Dimension:
     # The value `zero` means no motion, and each unit from there means `radians` of rotation.
     zero: float = 0
     radians: float = 1
+    is_difference: bool = False  # A `delta` step made it, so it is one even if it only pulses.
     group_origin: Origin = field(default="file", compare=False)
 
     @property

@@ -11,6 +11,7 @@ Floats = NDArray[np.float64]
 
 ROUNDING = 0.02  # How far from unit length and right angles stored values may lie.
 _MOST_RADIANS = 4 * np.pi  # Two turns. Larger angles are degrees.
+_MOST_STEP = 0.6  # Radians, from one frame to the next.
 # In a dimension's name, these tell the old form.
 FORM_WORDS = re.compile(r"(q|quat|quaternion|euler|rpy|rotvec|axis|angle|axisangle|rot6d)\W?_?$")
 
@@ -56,6 +57,12 @@ def between(starts: Floats, ends: Floats, form: str) -> Floats:
         turn = _rotation(ends[known], form) * _rotation(starts[known], form).inv()
         turns[known] = _values(turn, form, is_step=True)
     return turns
+
+
+def can_be_composed(steps: Floats, form: str) -> bool:
+    """Angles too large for one step are no radians. A step across their seam looks a turn long."""
+    sizes = abs((steps + np.pi) % (2 * np.pi) - np.pi)
+    return form.startswith(("quat", "rot6d")) or not (sizes > _MOST_STEP).any()
 
 
 def composed(

@@ -88,8 +88,9 @@ class Timeline:
         shares = 1 / (last + 1 - self.rows.searchsorted(self.rows))[:, None]
         moves = self._summed(steps, times)[last] * shares
         for run in rotation_runs(dimensions):
-            if is_delta[run].all() and (form := dimensions[run.start].rotation):
-                turns, rows = steps[inside][:, run] * radians[run], latest(self.rows, times[inside])
+            turns, form = steps[inside][:, run] * radians[run], str(dimensions[run.start].rotation)
+            if is_delta[run].all() and rotations.can_be_composed(turns, form):
+                rows = latest(self.rows, times[inside])
                 moves[:, run] = rotations.composed(turns, form, rows, last, shares) / radians[run]
         return np.where(is_delta, moves + zero, held).astype(np.result_type(values, np.float32))
 

@@ -76,6 +76,8 @@ def rows_left(steps: Sequence[Transform], count: int) -> range:
 
 def frames_ahead(steps: Sequence[Transform]) -> int:
     """How many frames after a row, at most, its values and images were recorded."""
+    # What moves some dimensions later takes nothing back of what moved others earlier.
+    steps = [s for s in steps if s.shift and (s.shift.frames < 0 or not s.shift.dimensions)]
     return max([0, *(-moved_by(steps, step.shift.feature) for step in steps if step.shift)])
 
 
@@ -151,10 +153,18 @@ def _map(episode: Episode, step: Scale | Binarize | Clip, kind: str) -> Episode:
             changed[:, chosen] = given.astype(float) * step.factor + step.offset
         factors, offsets = (np.resize(v, len(chosen)).tolist() for v in (step.factor, step.offset))
         for at, factor, offset in zip(chosen, factors, offsets, strict=True):
-            dimensions[at] = dimensions[at].scaled(factor, offset)
+            dimensions[at] = _scaled(dimensions[at], factor, offset)
     values = changed.reshape(to_numpy(episode.rows[step.feature]).shape)
     names, meaning = episode.names.get(step.feature, ()), column.meaning.with_dimensions(dimensions)
     return _with_values(episode, step.feature, _Column(values, names, meaning), True)
+
+
+def _scaled(dimension: Dimension, factor: float, offset: float) -> Dimension:
+    if not dimension.action_type:  # Only the values can give it one, and they count as scaled.
+        return dimension
+    scaled = dimension.scaled(factor, offset)
+    were_degrees = dimension.radians == 1 and np.isclose(abs(factor), np.pi / 180, rtol=0.03)
+    return replace(scaled, radians=float(np.sign(factor))) if were_degrees else scaled
 
 
 def _swap(episode: Episode, step: Swap) -> Episode:
@@ -201,7 +211,8 @@ def _to_delta(episode: Episode, step: Delta) -> Episode:
             raise Unreadable("setting-wrong", problem, "Put `rotation` steps before it.")
         changed[:, run] = rotations.between(starts[:, run], action.values[:, run], form)
     for at in chosen:
-        dimensions[at] = replace(dimensions[at], zero=0, radians=1).typed("delta", "settings")
+        own = replace(dimensions[at], zero=0, radians=1, is_difference=True)
+        dimensions[at] = own.typed("delta", "settings")
     column = _Column(changed, action.names, action.meaning.with_dimensions(dimensions))
     episode = _with_values(episode, ACTION, column, False)
     return replace(episode, control=None)

@@ -132,9 +132,14 @@ def _taken_back(episode: Episode, data: EpisodeArrays) -> Episode:
             episode = with_changed(episode, key, is_alike)
             meanings |= {key: _left_of(meanings[key], is_alike)} if key in meanings else {}
     for key in {ACTION, STATE} & columns.keys():
-        width = math.prod(np.shape(data.columns[key])[1:])
-        named = Meaning(dimensions=dimensions_named("", tuple(names[key]), width))
-        meanings[key] = meanings.get(key, named).completed(named)
+        width, meaning = math.prod(np.shape(data.columns[key])[1:]), meanings.get(key, Meaning())
+        old = _by_name(episode, key)
+        dimensions = dimensions_named("", tuple(names[key]), width)
+        pairs = zip(
+            dimensions, names[key] if len(names[key]) == width else [""] * width, strict=True
+        )
+        named = (_as_named(own, old[name]) if name in old else own for own, name in pairs)
+        meanings[key] = meaning.completed(Meaning(dimensions=tuple(named)))
     return replace(
         episode,
         rows=rows,
@@ -161,6 +166,18 @@ def _left_of(meaning: Meaning, is_alike: bool) -> Meaning:
     """The user's code may have turned positions into steps, so only the settings still count."""
     kept = (own if own.origin == "settings" else Dimension(own.group) for own in meaning.dimensions)
     return meaning.with_dimensions(kept if is_alike else ())
+
+
+def _by_name(episode: Episode, key: str) -> dict[str, Dimension]:
+    dimensions = episode.meanings.get(key, Meaning()).dimensions
+    return dict(zip(episode.names.get(key, ()), dimensions, strict=False))
+
+
+def _as_named(named: Dimension, before: Dimension) -> Dimension:
+    """A name that the code left as it was says nothing of the type. One that was stated stays."""
+    if before.origin == "settings":
+        return replace(before, rotation=named.rotation)
+    return replace(named, action_type=None, origin=None)
 
 
 def _plain(value: object) -> object:
