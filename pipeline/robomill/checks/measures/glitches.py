@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robomill.checks.measures.motion import TINY, Floats, Motion, frames_in
+from robomill.checks.measures.motion import Floats, Motion, centred_unit, frames_in
 from robomill.checks.measures.state_lags import Pairs
 from robomill.core.batch import Array, Spans
 
@@ -57,22 +57,18 @@ def _is_all_noise(action: Motion, state: Motion, jitter: Floats, is_target: bool
     wild = jitter[moving] > _WILD * action.span[moving]
     commands = action.values[moving]
     if not is_target:
-        wild &= np.vecdot(_standard(commands[:, 1:]), _standard(commands[:, :-1])) < _FORGETFUL
+        later, earlier = centred_unit(commands[:, 1:]), centred_unit(commands[:, :-1])
+        wild &= np.vecdot(later, earlier) < _FORGETFUL
         wild &= ~_are_steps_of(commands, state)
     return bool(2 * np.count_nonzero(wild) > len(wild))
 
 
 def _are_steps_of(commands: Floats, state: Motion) -> Array:
     """A delta action may be as uneven as noise, but the state follows it."""
-    steps = _standard(state.steps)
-    matches = [np.abs(_standard(own) @ steps.T) for own in (commands[:, :-1], commands[:, 1:])]
+    steps = centred_unit(state.steps)
+    matches = [np.abs(centred_unit(own) @ steps.T) for own in (commands[:, :-1], commands[:, 1:])]
     by_chance = min(0.85, 4 / steps.shape[1] ** 0.5)
     return np.asarray(np.max(matches, axis=(0, 2), initial=0) > max(0.5, by_chance))
-
-
-def _standard(rows: Floats) -> Floats:
-    centred = rows - rows.mean(axis=1, keepdims=True)
-    return np.asarray(centred / (np.linalg.norm(centred, axis=1, keepdims=True) + TINY))
 
 
 def find_copies(spans: Spans, pairs: Pairs, action: Motion, state: Motion) -> Floats:

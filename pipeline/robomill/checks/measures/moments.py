@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robomill.checks.measures.motion import TINY, Floats, Motion, frames_in
+from robomill.checks.measures.motion import TINY, Floats, Motion, centred_unit, frames_in
 from robomill.checks.measures.state_lags import LONGEST_SECONDS
 from robomill.core.batch import Array, Batch
 
@@ -131,14 +131,9 @@ def _likeliest_lag(action: Floats, steps: Floats, state: Floats, window: int, re
     """Of those that a robot has by nature, whatever the order and the signs of the dimensions."""
     reach = min(reach, action.shape[1] // 6)
     lags, count = np.arange(0, reach + 1, -(-reach // _LAGS_TRIED)), steps.shape[1] - reach
-    sent = _standard(np.stack([action[:, window:] - action[:, :-window], steps])[..., :count])
+    sent = centred_unit(np.stack([action[:, window:] - action[:, :-window], steps])[..., :count])
     changes = state[:, window:] - state[:, :-window]
-    reached = _standard(changes[:, lags[:, None] + np.arange(count)])
+    reached = centred_unit(changes[:, lags[:, None] + np.arange(count)])
     fits = (sent.reshape(-1, count) @ reached.reshape(-1, count).T) ** 2
     fits = fits.reshape(2, len(action), len(state), len(lags)).max(axis=(0, 2))
     return int(lags[(fits**2).sum(axis=0).argmax()])
-
-
-def _standard(values: Floats) -> Floats:
-    centred = values - values.mean(axis=-1, keepdims=True)
-    return np.asarray(centred / (np.sqrt(np.vecdot(centred, centred))[..., None] + 1e-9))

@@ -48,6 +48,12 @@ def frames_in(seconds: float, fps: float | None, least: int = 1) -> int:
     return max(least, round(seconds * (fps or _USUAL_FPS)))
 
 
+def centred_unit(rows: Floats) -> Floats:
+    """The product of two such rows is their correlation."""
+    centred = rows - rows.mean(axis=-1, keepdims=True)
+    return np.asarray(centred / (np.sqrt(np.vecdot(centred, centred))[..., None] + 1e-9))
+
+
 def motion_of(spans: Spans, *columns: Floats) -> Motion:
     """Join columns of (dimensions, frames)."""
     arrays = np.empty((3, sum(map(len, columns)), len(spans.rows)))
