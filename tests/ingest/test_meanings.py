@@ -308,3 +308,13 @@ def test_a_stated_type_holds_for_the_dimensions_that_the_users_code_keeps(tmp_pa
     merged = robomill.merge([source], tmp_path / "out", resample=10, **options).path
     wanted = rows_of(source)["action"][:, 1].reshape(-1, 3).sum(axis=1)
     assert np.allclose(rows_of(merged)["action"][:, 1], wanted, atol=1e-6)
+
+
+@pytest.mark.parametrize("change", ["e.action[:, -1] *= -1", "e.action = e.action[:, :6]"])
+def test_dimensions_that_the_users_code_leaves_alone_keep_their_meaning(tmp_path, change):
+    source = write_simulated(tmp_path / "a.hdf5", OSC)
+    (tmp_path / "lab.py").write_text(f"def own(e): {change}")
+    steps = [{"python": f"{tmp_path}/lab.py:own"}]
+    plain = robomill.merge([source], tmp_path / "plain", resample=10).path
+    merged = robomill.merge([source], tmp_path / "out", resample=10, transforms=steps).path
+    assert np.array_equal(rows_of(merged)["action"][:, :6], rows_of(plain)["action"][:, :6])

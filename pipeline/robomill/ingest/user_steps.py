@@ -17,6 +17,7 @@ from robomill.core.columns import (
     table_of,
     text_column,
     to_column,
+    to_matrix,
     to_numpy,
     why_not_carried,
 )
@@ -132,14 +133,8 @@ def _taken_back(episode: Episode, data: EpisodeArrays) -> Episode:
             episode = with_changed(episode, key, is_alike)
             meanings |= {key: _left_of(meanings[key], is_alike)} if key in meanings else {}
     for key in {ACTION, STATE} & columns.keys():
-        width, meaning = math.prod(np.shape(data.columns[key])[1:]), meanings.get(key, Meaning())
-        old = _by_name(episode, key)
-        dimensions = dimensions_named("", tuple(names[key]), width)
-        pairs = zip(
-            dimensions, names[key] if len(names[key]) == width else [""] * width, strict=True
-        )
-        named = (_as_named(own, old[name]) if name in old else own for own, name in pairs)
-        meanings[key] = meaning.completed(Meaning(dimensions=tuple(named)))
+        if is_numeric(rows[key].type):
+            meanings[key] = _meaning_after(episode, key, to_matrix(rows[key]), names[key])
     return replace(
         episode,
         rows=rows,
@@ -164,20 +159,34 @@ def _tasks(given: object, before: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray
 
 def _left_of(meaning: Meaning, is_alike: bool) -> Meaning:
     """The user's code may have turned positions into steps, so only the settings still count."""
-    kept = (own if own.origin == "settings" else Dimension(own.group) for own in meaning.dimensions)
-    return meaning.with_dimensions(kept if is_alike else ())
+    return meaning.with_dimensions(map(_as_stated, meaning.dimensions) if is_alike else ())
 
 
-def _by_name(episode: Episode, key: str) -> dict[str, Dimension]:
-    dimensions = episode.meanings.get(key, Meaning()).dimensions
-    return dict(zip(episode.names.get(key, ()), dimensions, strict=False))
+def _as_stated(own: Dimension) -> Dimension:
+    return own if own.origin == "settings" else Dimension(own.group)
 
 
-def _as_named(named: Dimension, before: Dimension) -> Dimension:
-    """A name that the code left as it was says nothing of the type. One that was stated stays."""
-    if before.origin == "settings":
-        return replace(before, rotation=named.rotation)
-    return replace(named, action_type=None, origin=None)
+def _meaning_after(before: Episode, key: str, values: NDArray[Any], names: list[str]) -> Meaning:
+    """A dimension is found again by its name or its place. With its values, it keeps its type."""
+    meaning, width = before.meanings.get(key, Meaning()), values.shape[1]
+    old_names, old = list(before.names.get(key, ())), meaning.dimensions
+    old_values = to_matrix(before.rows[key]) if old else values
+    dimensions = list(dimensions_named("", tuple(names), width))
+    for at, named in enumerate(dimensions):
+        is_known = len(names) == width and names[at] in old_names[: len(old)]
+        if (place := old_names.index(names[at]) if is_known else at) >= len(old):
+            continue
+        if np.array_equal(values[:, at], old_values[:, place], equal_nan=True):
+            own = old[place]
+        elif is_known or (width == len(old) and names == old_names):
+            own = _as_stated(old[place])
+        else:
+            continue
+        # An old name would hide new steps. Positions that are called deltas show in the values.
+        if is_known and named.action_type != "delta":
+            named = replace(named, action_type=None, origin=None)
+        dimensions[at] = (own if place == at else replace(own, rotation=None)).completed(named)
+    return meaning.with_dimensions(dimensions)
 
 
 def _plain(value: object) -> object:
