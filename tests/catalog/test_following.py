@@ -308,3 +308,15 @@ def test_steps_that_our_own_output_has_behind_it_never_run_twice(tmp_path, lab):
     edits = write_edits(tmp_path, {lab[0]: {"transforms": [raised, doubled]}})
     findings = robomill.check("first", edits=edits).findings
     assert [finding.code for finding in findings if finding.blocks] == ["edit-unmatched"]
+
+
+def test_steps_are_not_skipped_for_a_recording_that_was_merged_with_its_changed_copy(tmp_path, lab):
+    raised = {"scale": {"feature": "grip", "offset": 2}}
+    edits = write_edits(tmp_path, {lab[0]: {"transforms": [raised]}})
+    robomill.merge("in", "first")
+    robomill.merge(["in", "first"], "both_changed")
+    edits = edits.rename(tmp_path / "later.yaml")
+    robomill.merge(["in", "first"], "one_changed")
+    assert robomill.check("both_changed", edits=edits).passed
+    findings = robomill.check("one_changed", edits=edits).findings
+    assert {finding.code for finding in findings if finding.blocks} == {"edit-unmatched"}

@@ -7,7 +7,7 @@ the first rule to do so settles both.
 import io
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -20,6 +20,7 @@ from robomill.catalog.identity import Identity
 from robomill.catalog.source import IngestedSource, condensed
 from robomill.core.digest import digest_of
 from robomill.core.findings import Finding, counted
+from robomill.core.runs import grouped
 from robomill.ingest.labels import TAGS, tags_in
 
 Status = Literal["kept", "quarantined", "excluded", "segmented", "filtered", "harmful", "duplicate"]
@@ -141,6 +142,19 @@ class Catalog:
         ours = {own.recorded.place[:2] for own in self.known if own.recorded.record.earlier_id}
         recordings = ((s.name, *pair) for s in self.sources for pair in s.recordings.items())
         return {n for *at, own in recordings if tuple(at) in ours for n in own.lineage.decided}
+
+    def decided_after(self, now: Collection[str]) -> set[str]:
+        """With those made `now`. A mark of steps, "name:digest", must hold for all copies."""
+        before, given = self.decided_before, {mark.partition(":")[0] for mark in now if ":" in mark}
+        marks = grouped((mark for mark in before if ":" in mark), lambda m: m.partition(":")[0])
+        wanted, sources = marks.keys() - given, {source.name: source for source in self.sources}
+        for own in self.known if wanted else ():
+            episode = own.recorded
+            done = sources[episode.source].recordings[episode.recording].lineage.decided
+            for name in own.answers_to(wanted, ()) if episode.place not in self.left_out else ():
+                if not (episode.record.earlier_id and set(marks[name]) <= set(done)):
+                    before = before - set(marks[name]) | {f"{name}:mixed"}
+        return {*now, *before}
 
     def considered(self, source: IngestedSource) -> IngestedSource:
         """The source as it is judged and reported: without what is set aside."""

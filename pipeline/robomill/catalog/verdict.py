@@ -128,7 +128,7 @@ def judge(
     verdict.findings.sort(key=lambda finding: not finding.is_error)
     verdict.not_checked[:0] = [i for s in sources for i in not_checked(catalog, s, settings.deep)]
     if verdict.passed:
-        decided = {*decided, *catalog.decided_before}
+        decided = catalog.decided_after(decided)
         names = settings.embodiment_names
         verdict.selections = {name: selection_of(catalog, name, decided) for name in names}
     else:
