@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from collections import Counter
 
 os.environ.update(DAGSTER_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1", SVT_LOG="0")
 for name in ("DAGSTER_HOME", "ROBOMILL_CONFIG"):
@@ -16,6 +17,16 @@ from tests.kit.hub import TOKEN, Hub  # noqa: E402
 from tests.kit.running import Finished  # noqa: E402
 
 collect_seldom()  # As the command does.
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    seen = Counter()
+    for item in items:
+        if item.get_closest_marker("varied") and not item.get_closest_marker("slow"):
+            seen[item.function] += 1
+            if seen[item.function] % 3 != 1:
+                item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture

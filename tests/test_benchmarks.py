@@ -27,6 +27,7 @@ def test_the_figures_decide_whether_a_target_is_met(row, ratio, met):
     assert (cells[3], cells[5]) == (ratio, met)
 
 
+@pytest.mark.slow
 def test_memory_is_summed_over_processes():
     hold = "import os, time; child = os.fork(); held = b'x' * 10**8; time.sleep(2)"
     usage = measure(sys.executable, "-c", f"{hold}; child and os.wait()")

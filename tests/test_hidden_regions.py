@@ -144,6 +144,7 @@ def test_a_step_added_later_takes_the_region_out_of_all_output(tmp_path, monkeyp
 
 
 @pytest.mark.parametrize("how", [*STEPS, "edit"])
+@pytest.mark.varied
 def test_the_region_is_not_opened_or_reviewed(tmp_path, serve, how):  # noqa: F811
     source = write_source(tmp_path / "a")
     ids, steps = ids_of(source), STEPS.get(how, [])
@@ -197,6 +198,7 @@ def test_the_report_of_a_failed_run_does_not_show_the_region(tmp_path, fault):
 
 
 @pytest.mark.parametrize("how", [None, "mask", "edit"])
+@pytest.mark.varied
 def test_the_views_of_a_drifted_camera_do_not_show_the_region(tmp_path, monkeypatch, how):
     monkeypatch.setattr(days, "filmed", lambda image: planted(filmed(image)))
     for day, right in ((1, 0), (2, 0), (3, 0.1)):

@@ -28,6 +28,7 @@ def test_the_command_s_output_comes_back_with_what_it_was_not_shown():
     assert fixed.states == pytest.approx(given[4].states, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_the_policy_learns_a_function_that_is_not_linear():
     states = np.random.default_rng(0).uniform(-1, 1, (600, 2))
     policy = train(states[:500], abs(states[:500]), 0)

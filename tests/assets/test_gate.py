@@ -58,6 +58,7 @@ def test_sources_and_merged_datasets_carry_the_checks(tmp_path):
         ("action_bounds", "action", 1.5),
     ],
 )
+@pytest.mark.varied
 def test_a_failed_check_stops_everything_below_also_alone(tmp_path, check, key, value):
     write_lerobot(
         tmp_path / "a", columns=lambda episode, values: episode == 2 and values[key].put(-1, value)
@@ -76,6 +77,7 @@ def test_a_failed_check_stops_everything_below_also_alone(tmp_path, check, key, 
     assert _outputs(tmp_path) == {}
 
 
+@pytest.mark.slow
 def test_a_verdict_holds_only_for_the_sources_and_settings_it_saw(tmp_path):
     source = write_lerobot(tmp_path / "a")
     settings = write_settings(tmp_path, {"a": "a"}, **EVERYTHING)
@@ -92,6 +94,7 @@ def test_a_verdict_holds_only_for_the_sources_and_settings_it_saw(tmp_path):
     assert _outputs(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_an_edited_output_closes_the_gate_until_it_is_built_again(tmp_path):
     write_lerobot(tmp_path / "a")
     settings = write_settings(tmp_path, {"a": "a"})

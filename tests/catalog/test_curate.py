@@ -50,6 +50,7 @@ def _episodes(dataset):
     return [(rows["action"][numbers == n], rows[STATE][numbers == n]) for n in np.unique(numbers)]
 
 
+@pytest.mark.slow
 def test_without_it_nothing_changes_and_the_last_line_says_what_to_do(tmp_path, source):
     done = command("merge", source, "-o", tmp_path / "merged")
     assert done.code == 0
@@ -61,6 +62,7 @@ def test_without_it_nothing_changes_and_the_last_line_says_what_to_do(tmp_path, 
         assert np.array_equal(rows_of(tmp_path / "merged")[key], rows_of(source)[key])
 
 
+@pytest.mark.slow
 def test_drop_leaves_out_each_with_its_reason(tmp_path, source):
     reasons = _left_out(source, curate="drop")
     assert list(reasons) == FAULTY

@@ -74,6 +74,7 @@ def _rewritten(folder, seeds, name="monday", **options):
         ({}, {"change": halved, "name": "converted"}),
     ],
 )
+@pytest.mark.varied
 def test_a_dropped_episode_stays_out(tmp_path, lab, way, keys, rewrite):
     given = {"edit": {}, "id": {"exclude_episodes": [lab[2]]}, "number": {"exclude_episodes": [2]}}
     write_edits(tmp_path, {lab[2]: DROP} if way == "edit" else {})
@@ -204,6 +205,7 @@ def test_a_hash_names_its_episode_also_after_it_changed(tmp_path, lab):
 
 
 @pytest.mark.parametrize("to", [None, "lerobot_v21", "rlds", "robomimic", "zarr", "aloha"])
+@pytest.mark.varied
 def test_edits_follow_into_our_own_output_and_hold_once(tmp_path, lab, to):
     edits = {lab[0]: DROP, lab[1]: {"frames": [4, 20]}, lab[2]: {"frames": [2, 22]}}
     write_edits(tmp_path, edits)

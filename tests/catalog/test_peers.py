@@ -50,6 +50,7 @@ def test_each_kind_of_fault_is_named_with_its_frames(tmp_path):
         {"homes": range(0, 40, 4)},
     ],
 )
+@pytest.mark.varied
 def test_strategies_recoveries_and_waiting_are_no_faults(tmp_path, others, shown):
     assert _found(write_carrying(tmp_path / "a", ways_with(40, **others), shown=shown)) == {}
 

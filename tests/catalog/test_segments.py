@@ -91,6 +91,7 @@ def test_segments_hold_their_own_frames_and_no_file_any_other(tmp_path, codec):
         {"transforms": [{"shift": {"feature": "action", "frames": -3}}]},
     ],
 )
+@pytest.mark.varied
 def test_labels_stay_on_their_frames_and_when_the_output_is_read_again(tmp_path, ids, options):
     write_edits(tmp_path, {ids[1]: SPLIT})
     first = robomill.merge("in", "one", action_type="absolute", **options).path
@@ -102,6 +103,7 @@ def test_labels_stay_on_their_frames_and_when_the_output_is_read_again(tmp_path,
 
 
 @pytest.mark.parametrize("to", ["lerobot_v21", "robomimic", "zarr", "rlds"])
+@pytest.mark.varied
 def test_exports_hold_them(tmp_path, to):
     source = write_lerobot(tmp_path / "in", [24, 10], cameras=[FRONT], codec="png")
     edits = write_edits(tmp_path, {robomill.episodes(source)[0].id: SPLIT})

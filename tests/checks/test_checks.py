@@ -66,6 +66,7 @@ def _assert_named_and_quarantined(check, merge, source, count, code, bad):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("code", ROW_FAULTS)
+@pytest.mark.varied
 def test_a_fault_in_the_rows_names_its_episode(tmp_path, check, merge, code, seed):
     chance = random.Random(f"{code}{seed}")
     lengths = [chance.randint(6, 14) for _ in range(5)]
@@ -96,6 +97,7 @@ def test_a_fault_in_the_rows_names_its_episode(tmp_path, check, merge, code, see
         "size",
     ],
 )
+@pytest.mark.varied
 def test_a_fault_in_the_files_names_its_episodes(tmp_path, check, merge, fault, seed):
     chance = random.Random(f"{fault}{seed}")
     lengths = [10] * 6 if seed == 0 else [chance.randint(10, 16) for _ in range(6)]

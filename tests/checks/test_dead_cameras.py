@@ -71,6 +71,7 @@ def test_every_image_that_is_read_is_checked(name):
 
 @pytest.mark.parametrize("codec", CODECS)
 @pytest.mark.parametrize("name", FILMS)
+@pytest.mark.varied
 def test_a_video_is_judged_alike_whether_it_is_copied_or_decoded(tmp_path, name, codec):
     images, wanted = FILMS[name]
     write_video(tmp_path / "a.mp4", [MOVING[:9], images], codec=codec)
@@ -163,6 +164,7 @@ def dead_second(root):
 
 
 @pytest.mark.parametrize("options", [{}, {"resample": 90}, {"image_size": [32, 32]}])
+@pytest.mark.varied
 def test_a_dead_camera_is_quarantined_also_when_its_clip_is_reused(tmp_path, options):
     source, project = dead_second(tmp_path / "a"), {"on_invalid": "quarantine"}
     for limit in (1, 2):

@@ -78,6 +78,7 @@ def _written(folder, sources, last):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.varied
 def test_every_fix_that_is_offered_cures_its_finding(case, tmp_path):
     code, *written = CASES[case]
     settings = _written(tmp_path, *written)

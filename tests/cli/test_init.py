@@ -147,6 +147,7 @@ def merged(folder):
         {"order": [0, 1, 2]},
     ],
 )
+@pytest.mark.varied
 def test_different_robots_in_one_folder_are_different_embodiments(tmp_path, cli, other):
     write_arm(tmp_path / "in/a")
     write_arm(tmp_path / "in/b", 10, **other)
@@ -242,6 +243,7 @@ def test_a_jittery_clock_is_retimed_unless_frames_were_lost(tmp_path, cli, loses
 
 @pytest.mark.parametrize("clock", ["time", "logged"])
 @pytest.mark.parametrize(("rates", "drafted"), [([9.7, 10, 10.3], [10]), ([5, 10], [None, None])])
+@pytest.mark.varied
 def test_rates_that_waver_are_one_and_others_are_resampled(tmp_path, cli, clock, rates, drafted):
     for take, rate in enumerate(rates, 1):
         columns = recorders.table_of(take, 12)

@@ -45,6 +45,7 @@ def sources(tmp_path_factory):
     return [folder / "a", folder / "b"]
 
 
+@pytest.mark.varied
 def test_every_picture_belongs_to_its_row_and_every_episode_to_its_side(to, sources, tmp_path):
     done = robomill.export(sources, tmp_path / "out", to, valid_datasets=GROUPS)
     assert (done.episodes, done.frames) == (6, 61)
@@ -64,6 +65,7 @@ def test_every_picture_belongs_to_its_row_and_every_episode_to_its_side(to, sour
             assert list(map(marks.read_picture, pictures)) == [(take, n) for n in range(count)]
 
 
+@pytest.mark.varied
 def test_merged_again_it_is_the_same_data_with_no_settings(to, sources, tmp_path):
     first = robomill.merge(sources, tmp_path / "first").path
     out = robomill.export(sources, tmp_path / "out.zarr", to, valid={"source": "b"}).path
@@ -99,6 +101,7 @@ def test_an_export_brings_its_action_range_along(to, tmp_path):
     assert read_json(again / "meta/robomill.json")["action_range"] == [[-90, 90]]
 
 
+@pytest.mark.varied
 def test_the_bytes_do_not_depend_on_the_workers(to, sources, tmp_path, monkeypatch):
     outputs = []
     for workers in ("1", "4"):
@@ -107,6 +110,7 @@ def test_the_bytes_do_not_depend_on_the_workers(to, sources, tmp_path, monkeypat
     assert outputs[0] == outputs[1]
 
 
+@pytest.mark.varied
 def test_keys_are_renamed_and_wrong_ones_refused(to, sources, tmp_path, cli):
     out = tmp_path / "out"
     done = cli("export", sources[0], "--to", to, "-o", out, "--key", f"{FRONT}=img")

@@ -40,6 +40,7 @@ def test_an_export_is_part_of_a_version_and_is_retired(tmp_path):
     assert (stats["mask"], stats["p01"]) == ([True] * 3, stats["q01"])
 
 
+@pytest.mark.slow
 def test_an_export_launched_alone_stands_behind_the_gate(tmp_path):
     source = write_lerobot(tmp_path / "a", cameras=())
     assert "have not been checked" in materialize(_settings(tmp_path), KEY).failures

@@ -71,6 +71,7 @@ def test_a_picture_that_changes_on_the_disk_is_caught(to, source, tmp_path, monk
 
 @pytest.mark.parametrize("to", FORMATS)
 @pytest.mark.parametrize(("dtype", "per_metre"), [("uint16", 1000), ("float32", 1)])
+@pytest.mark.varied
 def test_depth_keeps_its_unit_or_is_listed_as_left_out(to, dtype, per_metre, tmp_path):
     path = write_aloha(tmp_path / "episode_0.hdf5", 3)
     with h5py.File(path, "a") as file:

@@ -104,6 +104,7 @@ def test_a_merge_keeps_the_sources_validation_split(tmp_path, merge, sources, sp
 
 
 @pytest.mark.parametrize("to", ["lerobot_v21", "rlds", "robomimic", "zarr", "aloha"])
+@pytest.mark.varied
 def test_an_export_does_not_call_a_group_train(tmp_path, merge, to):
     paths = [
         _source(tmp_path / n, {"train": "0:4"}, take, cameras=())

@@ -34,6 +34,7 @@ from tests.kit.sabotage import shift_actions
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.varied
 def test_every_picture_belongs_to_its_row_in_any_layout(tmp_path, merge, seed):
     chance = random.Random(seed)
     sources, takes = [], 0
@@ -261,6 +262,7 @@ def _swap_stats(monkeypatch):
 
 
 @pytest.mark.parametrize("sabotage", [_shift_offsets, _swap_clips, shift_actions, _swap_stats])
+@pytest.mark.varied
 def test_a_faulty_merge_is_caught_and_the_old_output_stays(tmp_path, monkeypatch, sabotage):
     write_lerobot(tmp_path / "in/a", [8, 8])
     settings = write_settings(tmp_path, {"a": "in/*"})

@@ -88,6 +88,7 @@ def work(settings, monkeypatch):
     return read, described
 
 
+@pytest.mark.slow
 def test_a_recording_at_the_end_is_read_once_for_merged_and_once_for_its_split(settings, work):
     build = settings.parent / "build"
     before = {name: _tables(build / name) for name in (MERGED, TRAIN)}
@@ -101,6 +102,7 @@ def test_a_recording_at_the_end_is_read_once_for_merged_and_once_for_its_split(s
     _assert_exact_and_as_from_scratch(settings)
 
 
+@pytest.mark.slow
 def test_an_early_recording_that_goes_renumbers_the_others_but_keeps_their_stats(settings, work):
     shutil.rmtree(settings.parent / "in/s1")
     run_steps(settings)
@@ -119,6 +121,7 @@ def test_stats_of_rows_that_failed_the_read_back_are_not_kept(settings, monkeypa
 
 
 @pytest.mark.parametrize("damage", ["values", "index", "gone"])
+@pytest.mark.varied
 def test_a_damaged_sorted_copy_is_made_again(settings, damage):
     for values in (settings.parent / "build/.robomill/sorted").glob("*.values"):
         if damage == "values":
@@ -142,6 +145,7 @@ def test_a_file_written_again_is_verified_although_its_section_is_kept(settings,
     assert snapshot(merged) == before
 
 
+@pytest.mark.slow
 def test_a_linked_video_is_checked_again_only_where_an_episode_moved(settings, monkeypatch):
     checked, real, rows = [], verify._video_faults, meta.episode_rows
 

@@ -109,6 +109,7 @@ def test_a_part_of_a_download_is_not_taken_for_the_whole(tmp_path, hub, monkeypa
         assert snapshot(cache / "snapshots" / pinned["revision"]) == files
 
 
+@pytest.mark.slow
 def test_a_download_prints_nothing_and_logs_its_waits(tmp_path, hub, capfd):
     hub.commit("lab/cups", snapshot(write_lerobot(tmp_path / "a", [5], cameras=())))
     hub.limited = ["/revision/"]

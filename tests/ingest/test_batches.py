@@ -63,6 +63,7 @@ EPISODES = st.builds(_episode, st.integers(0, 3), LENGTHS, st.sampled_from(list(
 
 @settings(max_examples=60, derandomize=True, database=None, deadline=None)
 @given(st.lists(EPISODES, min_size=2, max_size=7), st.booleans())
+@pytest.mark.slow
 def test_nothing_of_an_episode_depends_on_its_neighbours(episodes, trim_idle):
     together = checked_together(episodes, trim_idle=trim_idle)
     alone = [checked_together([episode], trim_idle=trim_idle)[0] for episode in episodes]

@@ -34,6 +34,7 @@ def _versions(folder, pattern="*"):
     }
 
 
+@pytest.mark.slow
 def test_a_run_with_nothing_changed_writes_nothing(tmp_path):
     _record(tmp_path, [1, 2])
     materialized(_settings(tmp_path))

@@ -59,6 +59,7 @@ def _flip_a_packet(cache):
         lambda cache: next(cache.rglob("recording.json")).write_text("{"),
     ],
 )
+@pytest.mark.varied
 def test_a_damaged_shard_is_built_again(settings, damage):
     output = settings.parent / "build"
     materialized(settings)
@@ -93,6 +94,7 @@ def test_a_shard_that_changes_after_the_verdict_fails_the_merge(settings, monkey
         (episode, "conform", KeyError("a bug")),
     ],
 )
+@pytest.mark.varied
 def test_a_fault_of_the_machine_or_ours_fails_the_step_and_is_forgotten(
     settings, monkeypatch, owner, name, error
 ):

@@ -165,6 +165,7 @@ def test_the_example_learns_and_prints_a_loss_per_group_and_robot(built):
     assert float(losses["epoch 5"]) < float(losses["epoch 0"])
 
 
+@pytest.mark.slow
 def test_power_weighs_by_frames_and_an_open_mixture_outlives_its_run(built, tmp_path):
     _record(tmp_path)
     run_steps(_settings(tmp_path, keep_versions=1))
@@ -200,6 +201,7 @@ def test_the_mixture_follows_the_order_of_sources_across_robots(built, tmp_path)
         ({"image_size": None}, "[48, 80], [96, 160]"),
     ],
 )
+@pytest.mark.varied
 def test_a_mixture_that_cannot_be_is_a_clear_error(built, tmp_path, change, words):
     project = shutil.copytree(built[0].parents[2], tmp_path / "copy")
     assert words in materialize(_settings(project, MIXTURE | change)).failures

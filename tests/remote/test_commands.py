@@ -20,6 +20,7 @@ def address(store, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "call", [("check", "--json"), ("episodes", "--csv"), ("info",), ("repair",)]
 )
+@pytest.mark.varied
 def test_a_command_says_of_an_address_what_it_says_of_the_folder(cli, address, tmp_path, call):
     remote, local = cli(*call, address), cli(*call, tmp_path / "here/kitchen")
     assert (remote.code, list((tmp_path / "work").iterdir())) == (0, [])

@@ -158,6 +158,7 @@ def test_an_answer_of_another_size_is_not_taken(store, fetch):
         ("LIST", 503, "SlowDown", r"answered 503 .*SlowDown"),
     ],
 )
+@pytest.mark.varied
 def test_a_refusal_names_its_cause_and_no_credential(verb, status, code, message, store, fetch):
     store.put("in/a.hdf5", b"x")
     store.fault = lambda call, _: refusal(status, code) if call.verb == verb else None

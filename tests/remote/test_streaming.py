@@ -209,6 +209,7 @@ def test_a_lasting_failure_raises_and_is_not_remembered(store, fault, said):
 
 @pytest.mark.parametrize("name", ["file-000.mp4", "data/chunk-000/file-000.parquet", "/stats.json"])
 @pytest.mark.parametrize("change", ["flipped", "halved", "emptied", "removed"])
+@pytest.mark.varied
 def test_a_changed_or_removed_object_is_refused(store, name, change):
     key = next(key for key in store.keys(f"{store.version}/{TRAIN}") if key.endswith(name))
     data = store.get(key)

@@ -99,6 +99,7 @@ def follow(cli, tmp_path):
     "case",
     [pytest.param(n, marks=[pytest.mark.slow] * ("cameras" in c[1])) for n, c in CASES.items()],
 )
+@pytest.mark.varied
 def test_the_command_of_a_remedy_fixes_the_fault(case, tmp_path, cli, follow):
     code, options, damage, takes = CASES[case]
     path = write_lerobot(tmp_path / "it's a", **{"cameras": ()} | options)
@@ -134,6 +135,7 @@ def link(root):
         ({"cameras": [WRIST]}, lambda at: shutil.rmtree(at / "videos"), f"--drop {WRIST}"),
     ],
 )
+@pytest.mark.varied
 def test_the_command_accepts_what_the_call_accepted(tmp_path, follow, options, change, flags):
     path = write_lerobot(tmp_path / "a", **{"cameras": ()} | options)
     wrong_total(path)

@@ -33,6 +33,7 @@ def repair(cli, tmp_path):
 
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("faults", ["offsets", "last file", "offsets, last file"])
+@pytest.mark.varied
 def test_both_faults_of_the_old_merge_are_repaired(tmp_path, repair, check, faults, seed):
     chance = random.Random(seed)
     lengths = [10] * 7 if seed < 2 else [chance.randint(5, 20) for _ in range(7)]
@@ -74,6 +75,7 @@ def test_where_two_layouts_fit_the_episodes_are_refused(tmp_path, repair):
 
 
 @pytest.mark.parametrize("seed", range(20))
+@pytest.mark.varied
 def test_repair_never_gives_an_episode_other_images(tmp_path, cli, seed):
     """Random pointers are wrong in a dataset that also has unused video."""
     chance = random.Random(seed)
@@ -169,6 +171,7 @@ def test_a_task_index_may_be_a_list_of_one(tmp_path, repair):
 
 @pytest.mark.parametrize("per_file", [2, 5])
 @pytest.mark.parametrize("lost", [{1: 2}, {1: 1}, {0: 3}, {4: 2}, {4: 1}, {0: 1, 2: 4, 3: 2}])
+@pytest.mark.varied
 def test_an_episode_that_lost_frames_costs_no_other(tmp_path, repair, check, lost, per_file):
     def dropping(episode, frames):
         return np.delete(frames, range(3, 3 + lost.get(episode, 0)), axis=0)
@@ -217,6 +220,7 @@ def _not_encoded(root, first, empty=None, version="v3.0"):
 @pytest.mark.parametrize(
     "state", [(3,), (2, float("nan")), (0,), (2, None, "v2.1")], ids=lambda state: str(state)
 )
+@pytest.mark.varied
 def test_images_that_were_never_encoded_are_used(tmp_path, repair, merge, check, state):
     source = _not_encoded(tmp_path / "a", *state)
     assert ("data-unread", None) not in check(source, severity="warning")

@@ -53,6 +53,7 @@ def merged(cli, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", SITUATIONS)
+@pytest.mark.varied
 def test_the_pasted_flags_give_the_right_data(name, tmp_path, merged):
     _, code, key, holds, given, answers, rank = situation = SITUATIONS[name]
     paths = written(situation, tmp_path)
@@ -68,6 +69,7 @@ def test_the_pasted_flags_give_the_right_data(name, tmp_path, merged):
 
 
 @pytest.mark.parametrize("name", SITUATIONS)
+@pytest.mark.varied
 def test_the_values_and_the_pasted_settings_make_a_project_pass(name, tmp_path):
     _, code, key, _, given, answers, rank = situation = SITUATIONS[name]
     paths = source_names(written(situation, tmp_path))

@@ -26,6 +26,7 @@ def opened(tmp_path, cli, page):
     return run
 
 
+@pytest.mark.slow
 def test_a_copy_is_whole_and_reads_on_a_phone_and_by_keyboard(tmp_path, opened, page):
     source = write_lerobot(
         tmp_path / "<b>bold & co", tasks=[HOSTILE], names=["<script>x", "y", "z"],

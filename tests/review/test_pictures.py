@@ -28,6 +28,7 @@ def states_of(client, key, recorded):
 
 
 @pytest.mark.parametrize("kind", SOURCES)
+@pytest.mark.varied
 def test_each_picture_is_that_of_its_row_in_any_order(serve, tmp_path, kind):
     client = serve(SOURCES[kind](tmp_path / "data"))
     key = client.rows()[-1]["key"]

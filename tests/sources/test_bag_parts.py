@@ -49,6 +49,7 @@ def frames_of(merged):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.varied
 def test_parts_are_one_take(tmp_path, merge, name):
     write_parts(tmp_path / "in", name)
     merged = merge(tmp_path / "in", *FPS)

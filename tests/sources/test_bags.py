@@ -27,6 +27,7 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("kind", WRITERS)
+@pytest.mark.varied
 def test_every_kind_of_bag_gives_the_same_episode(tmp_path, merge, kind):
     merged = merge(WRITERS[kind](tmp_path), *FPS, "--set", "clock=message")
     assert (assert_sound(merged), cameras_of(merged)) == ([3], ["front", "wrist"])

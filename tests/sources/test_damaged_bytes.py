@@ -42,6 +42,7 @@ DAMAGED = [
 
 
 @pytest.mark.parametrize(("kind", "name"), DAMAGED)
+@pytest.mark.varied
 def test_damage_gives_a_finding_and_a_cut_never_shortens_an_episode(tmp_path, kind, name):
     path = WRITERS[kind](tmp_path)
     file = min(tmp_path.glob(name))

@@ -90,6 +90,7 @@ def test_a_zarr_array_of_countless_chunks(tmp_path):
 
 @pytest.mark.parametrize("pattern", ["", "/**/*.hdf5", "/**", "/**/**/*.csv"])
 @pytest.mark.parametrize("kind", ["ALOHA", "CSV"])
+@pytest.mark.varied
 def test_folders_linked_many_times(tmp_path, pattern, kind):
     (tmp_path / "take").mkdir()
     path = WRITERS[kind](tmp_path / "take")

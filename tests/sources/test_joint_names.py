@@ -61,6 +61,7 @@ def dataset_listing(path, names, take):
     ],
     ids=str,
 )
+@pytest.mark.varied
 def test_names_that_do_not_fit_still_show_another_order(tmp_path, check, write, orders, is_refused):
     for take, order in enumerate(orders):
         write(tmp_path / f"in/{take}", list(order), take + 1)

@@ -75,6 +75,7 @@ def test_the_last_observation_goes_and_how_it_ended_stays(tmp_path, merge, write
 
 @pytest.mark.parametrize("write", WRITERS[:6])
 @pytest.mark.parametrize("lengths", [(T + 1, T), (T, T + 1)])
+@pytest.mark.varied
 def test_where_only_some_have_one_more_it_is_asked(tmp_path, cli, merge, write, lengths):
     (tmp_path / "in").mkdir()
     write(tmp_path / "in", arrays(*lengths))

@@ -96,6 +96,7 @@ UNDECLARED = ("MCAP", "Foxglove", "ROS 1", "zstd", "NPZ", "AVI", "Matroska")
 
 
 @pytest.mark.parametrize("kind", [kind for kind in WRITERS if kind not in UNDECLARED])
+@pytest.mark.varied
 def test_odd_metadata_gives_a_result_or_a_finding(tmp_path, kind):
     path, chance = WRITERS[kind](tmp_path), random.Random(kind)
     files = [

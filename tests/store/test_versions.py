@@ -163,6 +163,7 @@ def test_diff_names_episodes_settings_and_stats(tmp_path, cli):
     assert "setting seed: 0 -> 4" in cli("diff", old, new, *config).out
 
 
+@pytest.mark.slow
 def test_a_manifest_builds_its_version_again_or_names_the_source(tmp_path):
     _record(tmp_path / "here", "a", 1)
     first = _run(tmp_path / "here", windows={"horizon": 4}, keep_versions=1)

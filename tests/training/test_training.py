@@ -241,6 +241,7 @@ def test_a_browser_plays_the_videos(built, page):
     assert page.evaluate("document.querySelector('video').videoWidth") == 160
 
 
+@pytest.mark.slow
 def test_limits_apply_and_stale_outputs_go(recorded):
     output = recorded / "build"
     run_steps(_settings(recorded))
@@ -337,6 +338,7 @@ def _wrong_scale(monkeypatch):
     ("sabotage", "check"),
     [(_own_stats, "training_stats"), (_leak, "no_leakage"), (_wrong_scale, "normalized_actions")],
 )
+@pytest.mark.varied
 def test_the_training_checks_can_fail_and_then_nothing_is_written(
     recorded, monkeypatch, sabotage, check
 ):
