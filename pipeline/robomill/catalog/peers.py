@@ -28,7 +28,6 @@ from robomill.core.episode import ACTION
 from robomill.core.findings import Finding
 from robomill.core.fixes import LEAVE_OUT
 from robomill.core.layout import Layout
-from robomill.core.parallel import in_threads
 
 CODE = "episode-inconsistent"
 
@@ -69,15 +68,13 @@ def compare_with_peers(episodes: Sequence[CatalogEpisode], faulty: Collection[Pl
     for lot in _lots([own for own in alike.values() if len(own) >= _LEAST_PEERS]):
         places = sorted(itertools.chain(*lot))
         stored = dict(zip(places, read_arrays((episodes[p] for p in places), "trace"), strict=True))
-        cohorts = []
         for members in lot:
             # By id, since a stretch of a recording, or every nth episode, may all be faulty.
             members.sort(key=lambda at: str(episodes[at].record.id))
             for cohort in np.array_split(members, math.ceil(len(members) / _MOST_PEERS)):
                 packed = np.frombuffer(b"".join(map(stored.__getitem__, cohort)), "<f4")
                 traces = packed.reshape(len(cohort), SAMPLES, -1)
-                cohorts.append(([episodes[at] for at in cohort], traces))
-        in_threads(lambda own: _compare(*own, faulty, result), cohorts, "Comparing episodes")
+                _compare([episodes[at] for at in cohort], traces, faulty, result)
     sound = sum(episode.layout is not None for episode in episodes)
     if left := sound - len(result.disagreements):
         why = f"it takes {_LEAST_PEERS} sound episodes of a task, of {_LEAST_FRAMES} frames or more"
