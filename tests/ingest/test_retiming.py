@@ -149,7 +149,7 @@ def test_only_a_robot_at_rest_is_trimmed_and_its_last_reward_stays(action_type, 
 def test_samples_at_any_times_give_no_row_a_command_from_its_future(sent, step):
     times = np.sort(sent)
     timeline = Timeline(np.arange(times[0], 1000, step), 1000)
-    targets = timeline.commands(1.0 * times[:, None], times, [Dimension()])[:, 0]
+    targets = timeline.commands(1.0 * times[:, None], times, [Dimension()], 30)[:, 0]
     assert targets.tolist() == [times[times <= row].max() for row in timeline.rows]
     seen = timeline.apply(times, times, "measurement")
     assert abs(seen - timeline.rows).tolist() == [abs(times - row).min() for row in timeline.rows]
@@ -173,6 +173,14 @@ def test_degrees_are_not_composed_as_radians(most, factor):
     scale = {"scale": {"feature": "action", "factor": factor}}
     out = written(episode, new_fps=10, transforms=scale)
     assert np.allclose(out["action"] / factor, steps.reshape(10, 3, 3).sum(1), atol=most / 20)
+
+
+def test_quarter_turns_of_a_slow_recording_are_composed():
+    steps = np.tile(np.eye(3)[:2] * np.pi / 2, (4, 1))
+    episode = episode_of(steps, np.zeros(8), 10, names={"action": ["drx", "dry", "drz"]})
+    turns = Rotation.from_rotvec(steps)
+    out = written(episode, new_fps=5)
+    assert np.allclose(out["action"], (turns[1] * turns[0]).as_rotvec(), atol=1e-5)
 
 
 def test_a_gripper_that_delta_made_a_step_keeps_its_pulse():

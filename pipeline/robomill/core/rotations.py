@@ -11,7 +11,8 @@ Floats = NDArray[np.float64]
 
 ROUNDING = 0.02  # How far from unit length and right angles stored values may lie.
 _MOST_RADIANS = 4 * np.pi  # Two turns. Larger angles are degrees.
-_MOST_STEP = 0.6  # Radians, from one frame to the next.
+_MOST_SPEED = 18  # Radians a second. No robot is so fast, and in degrees hardly any so slow.
+_LIKELY_STEP = 0.6  # Radians, at any rate.
 # In a dimension's name, these tell the old form.
 FORM_WORDS = re.compile(r"(q|quat|quaternion|euler|rpy|rotvec|axis|angle|axisangle|rot6d)\W?_?$")
 
@@ -59,10 +60,11 @@ def between(starts: Floats, ends: Floats, form: str) -> Floats:
     return turns
 
 
-def can_be_composed(steps: Floats, form: str) -> bool:
+def can_be_composed(steps: Floats, form: str, rate: float) -> bool:
     """Angles too large for one step are no radians. A step across their seam looks a turn long."""
-    sizes = abs((steps + np.pi) % (2 * np.pi) - np.pi)
-    return form.startswith(("quat", "rot6d")) or not (sizes > _MOST_STEP).any()
+    sizes, most = abs(steps), np.clip(_MOST_SPEED / rate, _LIKELY_STEP, np.pi)
+    is_too_large = (sizes > most) & (abs(sizes - 2 * np.pi) > _LIKELY_STEP)
+    return form.startswith(("quat", "rot6d")) or not is_too_large.any()
 
 
 def composed(

@@ -74,10 +74,12 @@ class Timeline:
             return self._events(values, times)
         return values[self.picks(times, kind)]
 
-    def commands(self, values: Array, times: Times, dimensions: Sequence[Dimension]) -> Array:
+    def commands(
+        self, values: Array, times: Times, dimensions: Sequence[Dimension], rate: float
+    ) -> Array:
         """Hold the targets of an action, sum its deltas and compose their rotations.
 
-        Rows that repeat one frame share its motion evenly.
+        Rows that repeat one frame share its motion evenly. `rate` is that of the values, a second.
         """
         held = values[self.picks(times, "target")]
         is_delta = np.array([dimension.kind == "increment" for dimension in dimensions])
@@ -89,7 +91,7 @@ class Timeline:
         moves = self._summed(steps, times)[last] * shares
         for run in rotation_runs(dimensions):
             turns, form = steps[inside][:, run] * radians[run], str(dimensions[run.start].rotation)
-            if is_delta[run].all() and rotations.can_be_composed(turns, form):
+            if is_delta[run].all() and rotations.can_be_composed(turns, form, rate):
                 rows = latest(self.rows, times[inside])
                 moves[:, run] = rotations.composed(turns, form, rows, last, shares) / radians[run]
         return np.where(is_delta, moves + zero, held).astype(np.result_type(values, np.float32))

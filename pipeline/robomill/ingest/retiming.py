@@ -41,7 +41,8 @@ def retimed(
         if is_as_recorded or key in episode.task_pointers or not is_numeric(column.type):
             columns[key] = column.take(to_column(rows))
         elif meaning.dimensions:
-            commands = timeline.commands(to_matrix(column), frames, meaning.dimensions)
+            rate = episode.fps or np.inf
+            commands = timeline.commands(to_matrix(column), frames, meaning.dimensions, rate)
             columns[key] = to_column(commands.reshape(-1, *to_numpy(column).shape[1:]))
         else:
             keeps_end = is_ending(key) and (has_outcome or not is_outcome(key))

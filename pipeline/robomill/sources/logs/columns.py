@@ -165,7 +165,8 @@ def _sampled(
     if column.window:
         return _windows(parts, column, track, timeline, column.window)
     if dimensions := column.meaning.picked(track.places).dimensions:
-        return timeline.commands(values, times, dimensions)
+        rate = len(times) * 1e9 / max(1, times[-1] - times[0])
+        return timeline.commands(values, times, dimensions, rate)
     if stream.kind == "event" and stream.is_sparse:  # Each message is a pulse by itself.
         times, values = times.repeat(2), values.repeat(2, axis=0)
         values[1::2] = 0
