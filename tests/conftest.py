@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -12,11 +13,10 @@ import pytest  # noqa: E402
 pytest.register_assert_rewrite("tests.kit")
 
 from robomill.cli.main import main  # noqa: E402
-from robomill.core.memory import collect_seldom  # noqa: E402
 from tests.kit.hub import TOKEN, Hub  # noqa: E402
 from tests.kit.running import Finished  # noqa: E402
 
-collect_seldom()  # As the command does.
+gc.set_threshold(50_000, 20)  # Searching all modules and tests often takes a twentieth of the time.
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -12,12 +12,10 @@ _STOPPED = 130
 def command() -> int:
     signal.signal(signal.SIGINT, _interrupt)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, and none is used.
+    # Arrow's own allocator holds on to freed memory that NumPy could use.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        from robomill.core.memory import collect_seldom, share_one_allocator
-
-        collect_seldom()
-        share_one_allocator()
         from robomill.cli.main import main
 
         return main()

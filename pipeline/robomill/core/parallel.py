@@ -16,7 +16,6 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from robomill import log
-from robomill.core.memory import collect_seldom
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -103,7 +102,7 @@ def in_processes(work: Callable[[Item], Result], items: Sequence[Item], label: s
         return in_threads(work, items, label)
     import loky
 
-    pool = loky.ProcessPoolExecutor(workers - 1, initializer=_start_worker, initargs=(os.getpid(),))
+    pool = loky.ProcessPoolExecutor(workers - 1, initializer=end_with, initargs=(os.getpid(),))
     here = threading.Lock()
 
     def run(item: Item) -> Result:
@@ -121,11 +120,6 @@ def in_processes(work: Callable[[Item], Result], items: Sequence[Item], label: s
         return in_threads(run, items, label, workers)
     finally:
         pool.shutdown(kill_workers=True)
-
-
-def _start_worker(parent: int) -> None:
-    collect_seldom()
-    end_with(parent)
 
 
 def end_with(parent: int) -> None:

@@ -9,6 +9,7 @@ from robomill.core.settings.edits import Edit
 from robomill.ingest.recipe import recipe_of
 from robomill.ingest.sealing import ingest, shards_of, unsealed
 from robomill.ingest.shard import Shard
+from robomill.sources.lerobot.metadata import forget_metadata
 from robomill.sources.locate import SourceFiles
 from robomill.stages.inputs import Inputs
 from robomill.store.digests import Digests
@@ -77,4 +78,5 @@ def _build(
 ) -> bool:
     has_news = ingest(unsealed(shards, digests, retry), inputs.settings, digests, label)
     digests.save()
+    forget_metadata()
     return has_news

@@ -10,7 +10,6 @@ import pyarrow as pa
 from robomill.core.errors import OutputMismatch, raise_machine_fault
 from robomill.core.findings import Finding
 from robomill.ingest.videos import forget_videos
-from robomill.sources.lerobot.metadata import forget_metadata
 from robomill.stages import gate
 from robomill.stages.project import Project
 from robomill.store.records import as_record
@@ -37,7 +36,6 @@ def merge(project: Project, embodiment: str, target: Path | None = None) -> Buil
     key = gate.require_verdict(project).merge_keys[embodiment]
 
     def fill(draft: Draft) -> LeRobotSummary:
-        forget_metadata()
         whole = arrangement_of(project, embodiment)
         plan = whole_plan(whole.selection, merged_sides(gate.passed_verdict(project), embodiment))
         plan.members.sort(key=lambda member: member.number)

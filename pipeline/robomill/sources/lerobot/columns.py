@@ -48,6 +48,10 @@ class ColumnReader:
         self._batch: pa.RecordBatch | None = None
         self._whole: Draft | None = None  # The converted batch, unless it has errors.
 
+    def forget(self) -> None:
+        """It and its recording refer to each other, so its rows would wait for the collector."""
+        self._batch = self._whole = None
+
     def read(self, file: DataFile, start: int, stop: int) -> Draft:
         """Convert all decoded rows at once, or after an error by episode, so it fails alone."""
         pieces = list(file.rows(start, stop))

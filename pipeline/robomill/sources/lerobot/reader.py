@@ -92,6 +92,7 @@ class LeRobotRecording(Recording):
 
     def close(self) -> None:
         self._close_file()
+        self._columns.forget()
         self._annotations.close()
 
     def _close_file(self) -> None:
