@@ -97,12 +97,9 @@ def unread_data(metadata: Metadata, skipped_cameras: Collection[str]) -> list[Fi
     return unread_findings(unread)
 
 
-def claims_on(
-    metadata: Metadata, camera: str, with_unclaimed: bool = True
-) -> tuple[list[Claim], dict[str, int]]:
+def claims_on(metadata: Metadata, camera: str) -> tuple[list[Claim], dict[str, int]]:
     """Return what each episode claims of a camera, and the frame count of each readable file."""
-    on_disk = metadata.files_on_disk(camera) if with_unclaimed else []
-    by_file: dict[str, list[int]] = {file: [] for file in on_disk}
+    by_file: dict[str, list[int]] = {file: [] for file in metadata.files_on_disk(camera)}
     for position, entry in enumerate(metadata.entries):
         if not staged_folder(metadata, camera, entry):
             by_file.setdefault(entry.spans[camera].file, []).append(position)
@@ -121,10 +118,8 @@ def claims_on(
     return [claims[at] for at in sorted(claims)], frames
 
 
-def sharing_faults(
-    metadata: Metadata, camera: str, with_unclaimed: bool = True
-) -> Iterator[Finding]:
-    claims, frames = claims_on(metadata, camera, with_unclaimed)
+def sharing_faults(metadata: Metadata, camera: str) -> Iterator[Finding]:
+    claims, frames = claims_on(metadata, camera)
     claims = [claim for claim in claims if claim.length > 0 and claim.file != NO_FILE]
     for finding in misplaced(claims, frames):
         yield replace(finding, feature=camera)
