@@ -14,3 +14,8 @@ def assert_saved(path, wanted):
 
 def labels(page):
     return page.locator("#rows a")
+
+
+def box_of(part):
+    """A part has no box while it is hidden, or if it is drawn anew just as it is measured."""
+    return wait_for(part.bounding_box, f"{part} to be shown", 30, 0.05)

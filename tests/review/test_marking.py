@@ -8,7 +8,7 @@ from robomill.core.settings.edits import load_edits
 from tests.kit import oracle
 from tests.kit.carrying import carrying, ways_with, write_carrying
 from tests.kit.lerobot import STATE, write_lerobot
-from tests.review.browsing import assert_saved, press
+from tests.review.browsing import assert_saved, box_of, press
 
 pytestmark = pytest.mark.slow
 
@@ -23,7 +23,7 @@ def opened(page, client, episode):
 
 
 def drag(page, part, first, last, count):
-    lane, own = page.locator("#timeline").bounding_box(), part.bounding_box()
+    lane, own = box_of(page.locator("#timeline")), box_of(part)
     for frame, button in ((first, page.mouse.down), (last, page.mouse.up)):
         x = own["x"] + 2 if frame is None else lane["x"] + lane["width"] * (frame + 0.5) / count
         page.mouse.move(x, own["y"] + 5, steps=2)

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from tests.kit import marks, oracle
 from tests.kit.lerobot import STATE, write_lerobot
 from tests.kit.running import command, write_settings
-from tests.review.browsing import assert_saved, labels, press
+from tests.review.browsing import assert_saved, box_of, labels, press
 
 pytestmark = pytest.mark.slow
 
@@ -28,10 +28,7 @@ def test_edits_by_key_and_mouse_reach_the_next_run(page, serve, tmp_path):
     press(page, "d", "ArrowDown", "Enter")
     expect(page.locator("#clock")).to_contain_text("frame 0 / 29")
     press(page, *["ArrowRight"] * 3, "i")
-    handle, bar = (
-        page.locator(".handle.stop").bounding_box(),
-        page.locator("#timeline").bounding_box(),
-    )
+    handle, bar = box_of(page.locator(".handle.stop")), box_of(page.locator("#timeline"))
     page.mouse.move(handle["x"] + 5, handle["y"] + 5)
     page.mouse.down()
     page.mouse.move(handle["x"] + 5 - bar["width"] / 3, handle["y"] + 5, steps=3)
@@ -102,10 +99,10 @@ def test_pictures_figures_and_cursor_agree_while_stepping_and_playing(page, serv
         press(page, key)
         expect(page.locator("#clock")).to_contain_text(f"frame {frame} ")
     plot = page.locator(".lane .track").first
-    box = plot.bounding_box()
+    box = box_of(plot)
     plot.click(position={"x": box["width"] * 20.5 / 60, "y": 5})
     expect(page.locator("#clock")).to_contain_text("frame 20 ")
-    cursor = page.locator(".lane .now").last.bounding_box()
+    cursor = box_of(page.locator(".lane .now").last)
     assert cursor["x"] == pytest.approx(box["x"] + box["width"] * 20.5 / 60, abs=1)
     press(page, " ")
     expect(page.locator("#clock")).to_contain_text("frame 59 ")
@@ -126,7 +123,7 @@ def test_a_finding_is_on_the_timeline_and_a_cut_fixes_it(page, serve, tmp_path):
     expect(page.locator("#general")).to_contain_text("No run can pass")
     page.get_by_label("quarantined").check()
     labels(page).click()
-    bar, mark = (page.locator(s).bounding_box() for s in ("#timeline", "#timeline .mark.error"))
+    bar, mark = (box_of(page.locator(s)) for s in ("#timeline", "#timeline .mark.error"))
     assert (mark["x"] - bar["x"], mark["width"]) == pytest.approx(
         (bar["width"] * 0.8, bar["width"] * 0.1), abs=1
     )
@@ -149,7 +146,7 @@ def test_sorting_and_filters_decide_what_an_edit_reaches(page, serve, tmp_path):
     for _ in range(2):
         page.get_by_role("columnheader").get_by_role("button", name="frames").click()
     expect(labels(page).first).to_have_text(f"a #{lengths.index(69)}")
-    chart = page.get_by_role("img", name="frames").bounding_box()
+    chart = box_of(page.get_by_role("img", name="frames"))
     page.mouse.move(chart["x"] + chart["width"] * 0.15, chart["y"] + 9)
     page.mouse.down()
     page.mouse.move(chart["x"] - 5, chart["y"] + 9)

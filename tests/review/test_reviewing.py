@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.kit.lerobot import video_file, write_lerobot
-from tests.review.browsing import assert_saved, labels, press
+from tests.review.browsing import assert_saved, box_of, labels, press
 
 pytestmark = pytest.mark.slow
 
@@ -115,7 +115,7 @@ def test_a_reload_keeps_the_order_the_filters_and_the_place(page, ids):
 def test_a_long_source_is_shortened_and_never_the_number(page, ids):
     for layout in ("table", "grid"):
         name = labels(page).nth(3)
-        whole, number = name.locator("..").bounding_box(), name.locator(".number").bounding_box()
+        whole, number = box_of(name.locator("..")), box_of(name.locator(".number"))
         assert number["x"] + number["width"] <= whole["x"] + whole["width"], layout
         assert name.locator(".source").evaluate("(own) => own.scrollWidth > own.clientWidth")
         assert name.locator(".number").evaluate("(own) => own.scrollWidth === own.clientWidth")
