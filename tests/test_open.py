@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,9 +9,9 @@ import pytest
 import robomill
 from robomill import FaultyEpisode, SettingsError, WindowSampler
 from robomill.sources.lerobot.reader import LeRobotRecording
-from tests.kit import marks
+from tests.kit import marks, recorders
 from tests.kit.every_format import WRITERS
-from tests.kit.formats import write_aloha, write_robomimic
+from tests.kit.formats import write_aloha, write_replay_buffer, write_robomimic
 from tests.kit.lerobot import FRONT, STATE, WRIST, write_lerobot
 from tests.kit.motions import run_steps
 from tests.kit.oracle import rows_of
@@ -186,6 +187,39 @@ def test_a_replaced_or_removed_file_is_named(tmp_path):
     for number in (0, 1):
         with pytest.raises(robomill.SourceChanged, match=f"episode_{number}"):
             episodes[number]
+
+
+@pytest.mark.parametrize("kind", ["chunk", "image"])
+def test_a_replaced_chunk_or_image_file_gives_no_other_image(tmp_path, kind):
+    for name, take in (("a", 1), ("b", 2)):
+        if kind == "chunk":
+            write_replay_buffer(tmp_path / name, [30 - 20 * (take - 1), 20], compressors=None)
+        else:
+            recorders.write_table(tmp_path / name / "a.csv", {"action": np.arange(30) / 30})
+            recorders.write_pictures(tmp_path / name / "top", take, 30)
+    episodes, name = (
+        robomill.open("a", fps=30),
+        "data/img/2.0.0.0" if kind == "chunk" else "top/20.png",
+    )
+    windows, camera = episodes.windows(horizon=2), next(iter(episodes[0].cameras))
+    assert marks.read_picture(windows[0][camera][0]) == (1, 0)
+    os.utime((tmp_path / "b" / name).replace(tmp_path / "a" / name), (1, 1))
+    for read in (lambda: windows[20], lambda: episodes[0]):
+        with pytest.raises(robomill.SourceChanged, match=f"{name} was changed"):
+            read()
+
+
+def test_episodes_are_a_sequence(tmp_path):
+    source = write_lerobot(tmp_path / "a", [4, 5, 4])
+    episodes = robomill.open(source)
+    last = episodes[np.int64(-1)]
+    assert (last in episodes, last in episodes[:2], None in episodes) == (True, False, False)
+    assert (episodes.index(last), episodes[::-1].index(last), episodes.count(last)) == (2, 0, 1)
+    assert takes_of(reversed(episodes[1:])) == [3, 2]
+    assert pickle.loads(pickle.dumps(last)) == last
+    assert replace(last, cameras=episodes[0].cameras) != last
+    last.action[0, 0] = np.nan
+    assert last == replace(last) != episodes[2]
 
 
 def test_quarantine_is_not_advised_where_it_does_not_help(tmp_path):

@@ -1,6 +1,7 @@
 import multiprocessing
 import pickle
 
+import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,8 +10,9 @@ import pytest
 import robomill
 from robomill import FaultyEpisode, StoreError
 from robomill.store.buckets import lazy_copy, ranges
-from tests.kit import marks
-from tests.kit.formats import write_aloha
+from tests.kit import logs, marks, recorders
+from tests.kit.every_format import WRITERS
+from tests.kit.formats import write_aloha, write_replay_buffer, write_rlds
 from tests.kit.lerobot import FRONT, WRIST, write_lerobot
 
 
@@ -135,13 +137,69 @@ def test_a_worker_fetches_for_all_and_the_copy_goes_with_its_last_user(store, tm
     assert not copy.exists()
 
 
-def test_another_format_is_fetched_at_once(store, tmp_path):
-    (folder := tmp_path / "a").mkdir()
-    write_aloha(folder / "episode_0.hdf5", 5)
-    episodes = opened(store, folder)
-    store.taken()
-    np.testing.assert_equal(content(episodes[0]), content(robomill.open(folder)[0]))
-    assert store.calls == []
+def _each(write):
+    return lambda folder: [write(folder, take) for take in (1, 2)]
+
+
+def _home_made(folder, take):
+    recorders.write_table(folder / f"{take}/a.csv", {"action": marks.actions(take, 4)[:, 0]})
+    recorders.write_pictures(folder / f"{take}/top", take, 4)
+
+
+@pytest.mark.parametrize(
+    ("write", "of_the_first"),
+    [
+        (_each(lambda at, n: write_aloha(at / f"episode_{n}.hdf5", n, 30)), "episode_1.hdf5"),
+        (_each(lambda at, n: logs.write_ros2(at / f"episode_{n}.mcap", n, 9)), "episode_1.mcap"),
+        (_each(_home_made), "1/top/*"),
+        (lambda at: write_rlds(at / "a", {"train": {1: 3}, "val": {2: 3}}), "a/*train*"),
+        (lambda at: write_replay_buffer(at / "a", [9, 7], compressors=None), "a/data/img/0*"),
+    ],
+    ids=["HDF5", "MCAP", "images", "RLDS", "Zarr"],
+)
+def test_of_any_format_only_the_episode_is_fetched(
+    store, tmp_path, monkeypatch, write, of_the_first
+):
+    monkeypatch.setattr(lazy_copy, "_FEWEST_BYTES", 512)
+    write(folder := tmp_path / "a")
+    episodes, local = opened(store, folder, fps=30), robomill.open(folder, fps=30)
+    np.testing.assert_equal(content(episodes[1]), content(local[1]))
+    assert held_whole(episodes, folder, of_the_first) == []
+    np.testing.assert_equal(content(episodes[0]), content(local[0]))
+    assert held_whole(episodes, folder, of_the_first) != []
+
+
+@pytest.mark.parametrize(
+    "kind", ["LIBERO", "DROID", "RoboTwin", "real robot", "EgoVerse", "JSON log"]
+)
+@pytest.mark.varied
+def test_a_recording_gives_from_a_bucket_what_it_gives_from_a_disk(
+    store, tmp_path, monkeypatch, kind
+):
+    monkeypatch.setattr(lazy_copy, "_FEWEST_BYTES", 512)
+    monkeypatch.setattr(lazy_copy, "_FREE_REQUESTS", 1000)
+    (folder := tmp_path / "in").mkdir()
+    WRITERS[kind](folder)
+    (folder / "notes.txt").write_text("A lone file is fetched at once.")
+    options = {"action_range": (-9, 9)}
+    assert list(opened(store, folder, **options)) == list(robomill.open(folder, **options)) != []
+
+
+def test_the_episodes_that_share_an_hdf5_file_are_counted_before_it_is_fetched(store, tmp_path):
+    for take in (1, 2):
+        with h5py.File(write_aloha(tmp_path / f"a/{take}.hdf5", take, 30), "a") as file:
+            file["episode_ends"] = [10, 30]
+    episodes = opened(store, tmp_path / "a")
+    assert (len(episodes), held_whole(episodes, tmp_path / "a", "*")) == (4, [])
+    assert [len(episode) for episode in episodes] == [10, 20, 10, 20]
+
+
+def test_a_file_whose_outline_is_scattered_is_fetched_whole(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(lazy_copy, "_FEWEST_BYTES", 2**12)
+    for take in (1, 2):
+        with h5py.File(write_aloha(tmp_path / f"a/{take}.hdf5", take, 3), "a") as file:
+            file.update({f"group{n}/values": np.zeros((3, 200)) for n in range(60)})
+    assert len(held_whole(opened(store, tmp_path / "a"), tmp_path / "a", "*")) == 2
 
 
 def test_a_bracket_that_was_taken_for_a_wildcard_is_named(store, tmp_path):

@@ -38,7 +38,7 @@ from robomill.ingest.user_episode import EpisodeArrays
 from robomill.ingest.user_steps import arrays_of
 from robomill.report.entries import ReportedFinding, entry_of
 from robomill.report.text import entry_lines
-from robomill.sources.lerobot.reader import LeRobotRecording
+from robomill.sources.files import files_of
 from robomill.sources.recording import Recording
 from robomill.stages.cache import Glance
 from robomill.stages.inputs import EDITS_FILE, Inputs
@@ -106,6 +106,7 @@ class _Reader:
 
     recording: Recording
     last: tuple[_Entry, CheckedEpisode] | None = None
+    files: Sequence[Path | str] = ()  # Of that episode.
 
 
 @contextmanager
@@ -153,8 +154,7 @@ class Episodes(Sequence[EpisodeArrays]):
         }
         self._entries = list(self._listed()) if is_lazy else list(self._judged.values())
         # A lazy copy's files change as they are fetched, and the bucket's tags vouch for them.
-        shards = (entry.shard for entry in self._entries if entry.place[0] not in self._copies)
-        self._files = OpenedFiles({s.files.path: s.recipe.source.follow_links for s in shards})
+        self._files = OpenedFiles(e.shard for e in self._entries if e.place[0] not in self._copies)
         self._ids: dict[tuple[Place, int], str | None] = {}  # As first read.
 
     def _listed(self) -> Iterator[_Entry]:
@@ -215,6 +215,7 @@ class Episodes(Sequence[EpisodeArrays]):
 
     def _lent(self, entry: _Entry) -> Any:
         """An open recording for one user at a time. A reader may be bound to its thread."""
+        self._fetch(entry, [entry.shard.files.path])  # A reader may keep that file open.
         pool = self._pools().setdefault(threading.get_ident(), Pool(_MOST_OPEN_RECORDINGS))
         return pool.lent(entry.place[:2], partial(_reading, entry.shard))
 
@@ -224,13 +225,13 @@ class Episodes(Sequence[EpisodeArrays]):
             with self._lent(entry) as lent:
                 return self._checked(entry, lent)
         reader.last, recording = None, reader.recording
-        files = self._files_of(entry, recording)
-        if own := self._copies.get(str(entry.place[0])):
-            own.fill(map(Path, files))
+        files = recording.files_of(entry.position)
+        self._fetch(entry, files)
+        reader.files = self._files.of(entry.shard.files.path) if files is None else files
         try:
             checked = check_alone(entry.shard, recording, entry.position)
         finally:
-            self._files.require_same(files)
+            self._files.require_same(reader.files)
         _require_none(graded(entry.named(checked.findings), self._inputs.settings.severity))
         for name in entry.blank_labels:
             checked.episode = with_label(checked.episode, name, ())
@@ -244,18 +245,16 @@ class Episodes(Sequence[EpisodeArrays]):
         reader.last = entry, checked
         return checked
 
-    def _files_of(self, entry: _Entry, recording: Recording) -> Sequence[str]:
-        if not isinstance(recording, LeRobotRecording):
-            return self._files.of(entry.shard.files.path)
-        names = recording.files_of(entry.position)
-        return [os.path.normpath(recording.path / name) for name in names]
+    def _fetch(self, entry: _Entry, files: Sequence[Path] | None) -> None:
+        """None stands for all of its recording."""
+        if own := self._copies.get(str(entry.place[0])):
+            own.fill(files or [file for _, file in files_of(entry.shard.files.path)])
 
     def _images(self, entry: _Entry, camera: str) -> Iterator[Picture]:
         with self._lent(entry) as reader:
             is_last = reader.last and reader.last[0] is entry
             checked = reader.last[1] if reader.last and is_last else self._checked(entry, reader)
-            files = self._files_of(entry, reader.recording)
-            images = self._files.watched(_images_of(entry, checked, camera), files)
+            images = self._files.watched(_images_of(entry, checked, camera), reader.files)
             if not isinstance(checked.episode.cameras[camera], Packets):
                 yield from images
                 return

@@ -5,11 +5,23 @@ docs/python.md describes it.
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from itertools import zip_longest
+from operator import attrgetter
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from robomill.core.episode import ACTION, STATE
+
+
+def _are_equal(one: object, other: object) -> bool:
+    """Also of nested arrays, and of NaN."""
+    try:
+        np.testing.assert_equal(one, other)
+    except AssertionError:
+        return False
+    return True
 
 
 @dataclass(slots=True)
@@ -27,6 +39,21 @@ class EpisodeArrays:
 
     def __len__(self) -> int:
         return len(self.action)
+
+    def __eq__(self, other: object) -> bool:
+        """Images are decoded only if all else is equal."""
+        if not isinstance(other, EpisodeArrays):
+            return NotImplemented
+        described = attrgetter("id", "task", "success", "fps", "names", "metadata", "columns")
+        return (
+            _are_equal(described(self), described(other))
+            and self.cameras.keys() == other.cameras.keys()
+            and all(
+                _are_equal(*images)
+                for camera in self.cameras
+                for images in zip_longest(self.pictures(camera), other.pictures(camera))
+            )
+        )
 
     @property
     def action(self) -> NDArray[Any]:

@@ -67,6 +67,10 @@ class Recording(contextlib.ExitStack):
         """Yield the faults that only the recording as a whole shows."""
         return iter(())
 
+    def files_of(self, position: int) -> Sequence[Path] | None:
+        """Those that reading the episode and its images opens. None if that may be any."""
+        return None
+
     def number_by_name(self, name: str) -> None:
         """For a recording of one episode, which may be named like episode_7."""
         number = re.fullmatch(r"episode_?(\d{1,9})", name)

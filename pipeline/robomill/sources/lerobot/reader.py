@@ -118,13 +118,10 @@ class LeRobotRecording(Recording):
             if camera in self._cameras:
                 yield from inspection.sharing_faults(self.meta, camera)
 
-    def files_of(self, position: int) -> list[str]:
-        """The data file and the videos that `read` opens."""
+    def files_of(self, position: int) -> list[Path]:
         entry = self.meta.entries[position]
-        return [
-            entry.data_file,
-            *(s.file for key, s in entry.spans.items() if key in self._cameras),
-        ]
+        videos = (span.file for key, span in entry.spans.items() if key in self._cameras)
+        return [self.path / name for name in (entry.data_file, *videos)]
 
     def read(self, position: int) -> Episode:
         entry = self.meta.entries[position]

@@ -130,6 +130,9 @@ class RldsRecording(Recording):
         number = self.numbers[position]
         return self._shards[bisect.bisect(self._shards, number, key=lambda s: s.numbers.stop)]
 
+    def files_of(self, position: int) -> list[Path]:
+        return [self._shard_of(position).path]
+
     def stored(self, position: int) -> dict[str, Any]:
         """Return an episode's values as they are stored, images as their files."""
         return self._shard_of(position).features(self.numbers[position])

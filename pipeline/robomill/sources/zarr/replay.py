@@ -1,5 +1,7 @@
 """Diffusion Policy's replay buffer, which UMI uses too: all episodes joined in one store."""
 
+import contextlib
+import itertools
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +14,7 @@ from robomill.core.findings import Finding, Unreadable, listed
 from robomill.core.fixes import SetOption, asking, fix
 from robomill.sources.companions import replay_videos
 from robomill.sources.declared import Count, required
+from robomill.sources.faults import reading
 from robomill.sources.files import children
 from robomill.sources.legend import LEGEND, read_legend
 from robomill.sources.parts import Parts, first_present, keeping, without
@@ -31,6 +34,7 @@ _UNIX_SECONDS = (1e9, 1e10)
 _RATE_TOLERANCE = 0.1
 _SPARE_ROWS = 10  # For so many, Diffusion Policy's own converter repeats a video's last frame.
 _EPISODES_MEASURED = 20
+_MOST_CHUNKS = 1_000_000  # Of one array in one episode. A damaged shape may declare any number.
 _STALLED = fix("If the recorder only stalled, go by row numbers", SetOption("retime", True))
 
 
@@ -62,6 +66,24 @@ class ReplayBuffer(ZarrRecording):
                 problem = f"{key} has {rows} rows, but the last episode ends at {self._ends[-1]}."
                 remedy = "The recording is unfinished or its arrays are out of step. Check it."
                 yield Finding("length-mismatch", problem, remedy, feature=key)
+
+    def files_of(self, position: int) -> list[Path]:
+        files = children(self._videos / str(position)) if self._videos else []
+        if self.path.is_file():
+            return [self.path, *files]
+        for key in self.store.described:
+            start, stop = 0, self.store.rows(key)
+            if key == _TIMES:
+                files += self._chunks(key, 0, self._ends[: _EPISODES_MEASURED + 1][-1])
+            if key in self._keys:
+                start, stop = self._ends[position], min(stop, self._ends[position + 1])
+            files += self._chunks(key, start, stop) if stop else children(self.path / key)
+        return files
+
+    def _chunks(self, key: str, start: int, stop: int) -> Iterator[Path]:
+        with contextlib.suppress(Unreadable), reading():  # It is said when the episode is read.
+            for name in itertools.islice(self.store.chunks(key, start, stop), _MOST_CHUNKS):
+                yield self.path / name
 
     def read(self, position: int) -> Episode:
         source, start = self.source, self._ends[position]

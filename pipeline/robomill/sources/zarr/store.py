@@ -6,6 +6,7 @@ import math
 import os
 import re
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -163,14 +164,17 @@ class Store:
 
     def missing_chunk(self, key: str, start: int, stop: int) -> str | None:
         """Zarr reads a missing chunk as its fill value, so a half-copied store looks fine."""
+        return next(itertools.filterfalse(self._exists, self.chunks(key, start, stop)), None)
+
+    def chunks(self, key: str, start: int, stop: int) -> Iterator[str]:
+        """The names of those that hold these rows."""
         array = self.array(key)
         grid = array.shards or array.chunks
         counts = [
             -(-size // step) for size, step in zip((stop, *array.shape[1:]), grid, strict=True)
         ]
         places = itertools.product(range(start // grid[0], counts[0]), *map(range, counts[1:]))
-        names = (f"{key}/{array.metadata.encode_chunk_key(place)}" for place in places)
-        return next((name for name in names if not self._exists(name)), None)
+        return (f"{key}/{array.metadata.encode_chunk_key(place)}" for place in places)
 
 
 def _fail(error: OSError) -> None:
