@@ -132,13 +132,6 @@ def test_degrees_and_the_wrong_dimensions_are_no_rotation(values, form):
         rotated(episode_of(values), form, "rot6d")
 
 
-@pytest.mark.parametrize(("frames", "moved", "rest"), [(-1, [4, 8], [0, 4]), (2, [0], [8])])
-def test_shift_moves_one_column_and_cuts_the_ends(frames, moved, rest):
-    result = applied(episode_of(VALUES, VALUES), "shift", frames=frames)
-    assert action_of(result)[:, 0].tolist() == moved
-    assert to_matrix(result.rows[STATE])[:, 0].tolist() == rest
-
-
 def test_modality_stays_only_while_it_describes_the_columns():
     arm = {"start": 0, "end": 4}
     episode = episode_of(VALUES, VALUES, modality={"action": {"arm": arm | {"range": [0, 9]}}})

@@ -110,9 +110,9 @@ def _layout_despite_errors(episode: CatalogEpisode) -> Layout | None:
     recipe = episode.part.shard.recipe
     with as_findings([]), episode.part.shard.open() as recording:
         if read := transformed_episode(recording, episode.record.position, recipe):
-            read = resampled(read, recipe.embodiment.fps, "")
+            own = resampled(read.episode, recipe.embodiment.fps, "")
             steps = ImageSteps.of(recipe, None)
-            return layout_of(conform(read, recipe.source, steps, recipe.embodiment, recipe.video))
+            return layout_of(conform(own, recipe.source, steps, recipe.embodiment, recipe.video))
     return None
 
 

@@ -32,14 +32,9 @@ from robomill.ingest.labels import annotated
 from robomill.ingest.reading import CheckedEpisode, Members, batches, read_batches
 from robomill.ingest.recipe import Recipe
 from robomill.ingest.retiming import retimed, trimmed
+from robomill.ingest.shifts import frames_ahead, in_groups, moved_by, rows_left
 from robomill.ingest.sketches import run_marks, sketches_of
-from robomill.ingest.transforms import (
-    apply_transform,
-    frames_ahead,
-    moved_by,
-    rows_left,
-    with_pointers_following,
-)
+from robomill.ingest.transforms import apply_transform, shifted, with_pointers_following
 from robomill.ingest.user_steps import run_check, run_transform
 from robomill.ingest.watching import Watch
 from robomill.sources.recording import Recording, is_dropped
@@ -63,12 +58,14 @@ def check_episode(
     return episodes[0]
 
 
-def transformed_episode(recording: Recording, position: int, recipe: Recipe) -> Episode | None:
+def transformed_episode(
+    recording: Recording, position: int, recipe: Recipe
+) -> CheckedEpisode | None:
     """The episode as its values are checked, unless a transform fails."""
     ((checked,),) = read_batches(recording, range(position, position + 1), recipe)
     _identify(Batch([checked.episode]), [checked])
     is_done = checked.record.id and _attempt(_transform, checked, recipe, None)
-    return checked.episode if is_done else None
+    return checked if is_done else None
 
 
 def check_episodes(
@@ -170,18 +167,22 @@ def _forgive_after_cut(checked: CheckedEpisode, cut: tuple[int, int], steps: Tra
 def _transform(checked: CheckedEpisode, recipe: Recipe, edit: Edit | None) -> None:
     episode, id_, count = checked.episode, checked.record.id, len(checked.episode.rows)
     steps, cut = _steps(recipe.source, edit) if id_ else (), edit.frames if edit else None
-    left = rows_left(steps, count)
-    kept = range(max(left.start, cut[0]), min(left.stop, cut[1])) if cut else left
-    for at, step in enumerate(steps):
+    left, groups = range(count), in_groups(steps)
+    for done, (at, *joined) in enumerate(groups):
+        step, before = steps[at], episode
         if step.python:
             seen = ImageSteps.of(recipe, edit).before(at)
             episode = run_transform(recipe.code[step.python], episode, seen, id_)
+        elif step.shift:
+            episode, lost = shifted(episode, [s for n in (at, *joined) if (s := steps[n].shift)])
+            left = left[lost : lost + len(episode.rows)]
         elif not step.image_step:  # Those come last, so that the checks see the recorded images.
-            feature = getattr(step, step.kind).feature
-            first = rows_left(steps[:at], count).start + moved_by(steps[at:], feature)
-            before, episode = episode, apply_transform(episode, step, first, kept)
-            if at >= len(recipe.source.transforms):
-                episode = _as_corrected(episode, before, step.kind)
+            later = [steps[n] for own in groups[done:] for n in own]
+            first = left.start + moved_by(later, getattr(step, step.kind).feature)
+            episode = apply_transform(episode, step, first, _within(rows_left(later, left), cut))
+        if at >= len(recipe.source.transforms):
+            episode = _as_corrected(episode, before, step.kind)
+    kept = _within(left, cut)
     if cut:
         if not kept:
             problem = f"The edit keeps frames {list(cut)}, which `shift` cuts off."
@@ -192,6 +193,10 @@ def _transform(checked: CheckedEpisode, recipe: Recipe, edit: Edit | None) -> No
     checked.episode, checked.first_row = episode, kept.start
     checked.shifts = {name: moved_by(steps, name) for name in episode.cameras}
     checked.add(episode.findings)
+
+
+def _within(rows: range, cut: tuple[int, int] | None) -> range:
+    return range(max(rows.start, cut[0]), min(rows.stop, cut[1])) if cut else rows
 
 
 def _as_corrected(episode: Episode, before: Episode, kind: str) -> Episode:

@@ -45,14 +45,12 @@ class _Column(NamedTuple):
 
 
 def apply_transform(episode: Episode, transform: Transform, first: int, kept: range) -> Episode:
-    """The rows must hold no timestamps or frame numbers. Raises Unreadable if the step misfits.
+    """For a step that keeps the rows. Raises Unreadable if it misfits.
 
     The feature's values end up at the recorded frames from `first` on, of which `kept` stay.
     """
     step, kind = getattr(transform, transform.kind), transform.kind
-    if isinstance(step, Shift):
-        episode = _shift(episode, step)
-    elif isinstance(step, Rotation):
+    if isinstance(step, Rotation):
         episode = _rotate(episode, step, first, kept)
     elif isinstance(step, Delta):
         episode = _to_delta(episode, step)
@@ -64,25 +62,11 @@ def apply_transform(episode: Episode, transform: Transform, first: int, kept: ra
         episode = _with_values(episode, step.feature, column.picked(chosen), is_same)
     else:
         episode = _map(episode, step, kind)
-    note = f"{step.feature} is changed by a `{kind}` step."
-    return replace(episode, notes=[*episode.notes, note])
+    return _noted(episode, step.feature, kind)
 
 
-def rows_left(steps: Sequence[Transform], count: int) -> range:
-    """Of `count` recorded frames, those that the shifts do not cut off."""
-    shifts = [step.shift.frames for step in steps if step.shift]
-    return range(sum(max(0, by) for by in shifts), count + sum(min(0, by) for by in shifts))
-
-
-def frames_ahead(steps: Sequence[Transform]) -> int:
-    """How many frames after a row, at most, its values and images were recorded."""
-    # What moves some dimensions later takes nothing back of what moved others earlier.
-    steps = [s for s in steps if s.shift and (s.shift.frames < 0 or not s.shift.dimensions)]
-    return max([0, *(-moved_by(steps, step.shift.feature) for step in steps if step.shift)])
-
-
-def moved_by(steps: Sequence[Transform], feature: str) -> int:
-    return sum(step.shift.frames for step in steps if step.shift and step.shift.feature == feature)
+def _noted(episode: Episode, feature: str, kind: str) -> Episode:
+    return replace(episode, notes=[*episode.notes, f"{feature} is changed by a `{kind}` step."])
 
 
 def with_changed(episode: Episode, feature: str, keeps_its_dimensions: bool) -> Episode:
@@ -277,24 +261,36 @@ def _rotation_names(old: Sequence[str], form: str, taken: Sequence[str]) -> list
     return names
 
 
-def _shift(episode: Episode, step: Shift) -> Episode:
-    feature, count = step.feature, len(episode.rows) - abs(step.frames)
-    if feature not in episode.cameras and feature not in episode.rows.column_names:
-        raise _lacking("shift", feature, [*episode.rows.column_names, *episode.cameras])
-    if count < 1:
-        problem = f"A `shift` by {step.frames} leaves none of its {len(episode.rows)} frames."
-        raise Unreadable("empty-episode", problem, "Shift by less.")
-    starts = (max(0, by) for by in (-step.frames, step.frames))
-    moved, rest = (retimed(episode, Timeline.of_frames(at, at + count)) for at in starts)
-    if feature in episode.cameras and step.dimensions is None:
-        rest = with_events_of(feature, moved, rest)
-        return replace(rest, cameras={**rest.cameras, feature: moved.cameras[feature]})
-    if step.dimensions is None:
-        return with_column(rest, feature, moved.rows[feature])
-    column, chosen = _chosen(rest, step, "shift")
-    values = column.values.copy()
-    values[:, chosen] = to_matrix(moved.rows[feature])[:, chosen]
-    return with_column(rest, feature, to_column(values.reshape(to_numpy(rest.rows[feature]).shape)))
+def shifted(episode: Episode, steps: Sequence[Shift]) -> tuple[Episode, int]:
+    """Apply them as one. Also return how many rows they cut off the start."""
+    moves: dict[str, Any] = {}  # One number, or one for each dimension.
+    for step in steps:
+        feature, places = step.feature, np.array(1)
+        if feature not in episode.cameras and feature not in episode.rows.column_names:
+            raise _lacking("shift", feature, [*episode.rows.column_names, *episode.cameras])
+        if step.dimensions is not None:
+            column, chosen = _chosen(episode, step, "shift")
+            places = np.isin(range(column.values.shape[1]), chosen)
+        moves[feature] = moves.get(feature, 0) + step.frames * places
+        episode = _noted(episode, feature, "shift")
+    distinct = set(np.hstack([0, *moves.values()]).tolist())
+    first, stop = max(distinct), len(episode.rows) + min(distinct)
+    if first >= stop:
+        problem = f"A `shift` by {listed(sorted(distinct - {0}))} leaves none of its "
+        raise Unreadable("empty-episode", f"{problem}{len(episode.rows)} frames.", "Shift by less.")
+    moved = {by: retimed(episode, Timeline.of_frames(first - by, stop - by)) for by in distinct}
+    episode = moved[0]
+    for feature, own in moves.items():
+        if feature in episode.cameras:
+            cameras = {**episode.cameras, feature: moved[own].cameras[feature]}
+            episode = replace(with_events_of(feature, moved[own], episode), cameras=cameras)
+        elif not own.ndim:
+            episode = with_column(episode, feature, moved[own].rows[feature])
+        else:
+            parts = [to_matrix(moved[by].rows[feature])[:, at] for at, by in enumerate(own)]
+            values = np.column_stack(parts).reshape(to_numpy(episode.rows[feature]).shape)
+            episode = with_column(episode, feature, to_column(values))
+    return episode, first
 
 
 def _lacking(kind: str, feature: str, present: Sequence[str]) -> Unreadable:

@@ -110,8 +110,7 @@ def evidence_of(verdict: Verdict, member: CatalogEpisode, finding: ReportedFindi
         checked, first_frame = episode, 0
         is_of_values = settings.transforms and finding.feature not in (TIMESTAMP, FRAME_INDEX)
         if is_of_values and (transformed := transformed_episode(recording, position, shard.recipe)):
-            shifts = (step.shift.frames for step in settings.transforms if step.shift)
-            checked, first_frame = transformed, sum(max(0, frames) for frames in shifts)
+            checked, first_frame = transformed.episode, transformed.first_row
         ranges = settings.with_range(checked.built_range).action_range
         for own in (finding, *_counterpart(member, finding)):
             evidence.plots += _value_plots(checked, own, ranges, first_frame)

@@ -33,7 +33,7 @@ def state_shifts(
 ) -> list[int]:
     """Each has a value per dimension. `excess` is the lag too many, or NaN if it is unknown.
 
-    Every step cuts rows, so dimensions that lag alike share one, by the least of their lags.
+    Dimensions that lag alike stay in step with each other, and move by the least of their lags.
     """
     shifts: dict[int, int] = {}
     waiting = sorted(

@@ -139,7 +139,7 @@ class Rotation(Section):
 class Shift(Section):
     feature: str
     dimensions: Dimensions | None = None
-    frames: int
+    frames: int = Field(gt=-(2**31), lt=2**31)
 
 
 class Delta(Section):
