@@ -139,3 +139,29 @@ def test_a_time_names_the_frame_that_lerobot_would_take(fps, time, offset, on_ro
     cell = [{"role": "user", "timestamp": stamp} for stamp in stamps]
     messages = lasting_in(pa.array([cell] * COUNT), pa.array(times), fps)
     assert [min(m.first_frame, COUNT) for m in messages] == [(times < own).sum() for own in stamps]
+
+
+@seeded
+@given(RATES, RATES, CUTS, st.integers(-3, 3))
+def test_a_list_with_an_entry_for_each_frame_follows_the_rows(fps, new_fps, cut, shift):
+    frames = list(range(COUNT))
+    metadata = {"force": [[f, -f] for f in frames], "log": {"phase": list(map(str, frames))}}
+    metadata |= {"infos": [{"n": f} for f in frames], "dones": [f == frames[-1] for f in frames]}
+    metadata |= {"rewards": [1] * COUNT, "init_state": frames}
+    steps = {"shift": {"feature": "action", "frames": shift}}
+    episode, shown = changed(fps, new_fps, cut, metadata=metadata, transforms=steps)
+    after = dict(episode.metadata)
+    assert sum(after.pop("rewards")) >= min(cut[1], COUNT + min(0, shift)) - max(cut[0], shift)
+    assert after == {
+        "force": [[f, -f] for f in shown],
+        "log": {"phase": list(map(str, shown))},
+        "infos": [{"n": f} for f in shown],
+        "dones": [False] * (len(shown) - 1) + [True],
+        "init_state": frames,
+    }
+
+
+def test_a_list_that_is_only_as_long_as_the_cut_stays_whole():
+    metadata = {"weights": list(range(30)), "rewards": list(range(COUNT))}
+    episode, _ = changed(30, 15, (0, 30), metadata=metadata)
+    assert episode.metadata == metadata | {"rewards": list(range(1, 60, 4))}

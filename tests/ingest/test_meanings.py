@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 import robomill
 from robomill.core.vocabulary import dimensions_named
 from tests.kit.lerobot import STATE, write_lerobot
+from tests.kit.motion import late
 from tests.kit.motions import motion
 from tests.kit.oracle import read_json, rows_of
 from tests.kit.recorders import write_maniskill
@@ -318,3 +319,63 @@ def test_dimensions_that_the_users_code_leaves_alone_keep_their_meaning(tmp_path
     plain = robomill.merge([source], tmp_path / "plain", resample=10).path
     merged = robomill.merge([source], tmp_path / "out", resample=10, transforms=steps).path
     assert np.array_equal(rows_of(merged)["action"][:, :6], rows_of(plain)["action"][:, :6])
+
+
+def lagging(values):
+    values[STATE][:, :3] = late(values["action"][:, :3], 6)
+
+
+DELTA = [{"delta": {"dimensions": [0, 1, 2]}}]
+
+
+@pytest.mark.parametrize(("fps", "rows"), [(10, np.s_[::3]), (60, np.arange(6 * COUNT) // 2)])
+@pytest.mark.parametrize("way", ["at once", "merged", "zarr"])
+def test_a_delta_step_gives_the_way_to_the_held_target_at_any_rate(tmp_path, way, fps, rows):
+    source, steps = moved(tmp_path / "a", "absolute", more=lagging), DELTA
+    targets = rows_of(source)["action"][rows, :3]
+    if way == "merged":
+        source, steps = robomill.merge(source, tmp_path / "first", transforms=steps).path, []
+    elif way == "zarr":
+        source, steps = robomill.export(source, tmp_path / "first", way, transforms=steps).path, []
+    out = rows_of(robomill.merge(source, tmp_path / "out", resample=fps, transforms=steps).path)
+    assert np.allclose((out[STATE] + out["action"])[:, :3], targets, atol=1e-6)
+
+
+@pytest.mark.parametrize("how", ["delta", "rescale_actions"])
+def test_merged_deltas_that_are_resampled_in_different_ways_keep_their_rate(cli, tmp_path, how):
+    kind, options = "absolute", ["--set", f"a.transforms={json.dumps(DELTA)}"]
+    if how != "delta":
+        kind, options = "delta", ["--set", f"{how}=true", "--set", "a.action_range=[-1, 3]"]
+    paths = [moved(tmp_path / "a", kind), moved(tmp_path / "b", "delta", 10)]
+    assert cli("merge", *paths, "-o", tmp_path / "first", *options).code == 0
+    again = robomill.merge(tmp_path / "first", tmp_path / "again").path
+    assert "its sources" in refusal(again, tmp_path / "out", resample=10)
+
+
+def turning(root, *sizes, unit=1.0):
+    def columns(episode, values):
+        angles = unit * sizes[episode] * np.sin(np.arange(COUNT + 3)[:, None] / [7, 9, 11])
+        values["action"], values[STATE] = angles[3:], angles[:-3]
+
+    names = ("roll", "pitch", "yaw")
+    return write_lerobot(root, [COUNT] * len(sizes), cameras=(), names=names, columns=columns)
+
+
+@pytest.mark.parametrize("sizes", [[3], [10], [0.5, 0.6, 80]])
+def test_a_delta_step_takes_no_degrees_for_radians(tmp_path, sizes):
+    source = turning(tmp_path / "a", *sizes)
+    options = {"action_range": [-180, 180], "on_invalid": "quarantine"}
+    assert "degrees" in refusal(source, tmp_path / "out", transforms=[{"delta": {}}], **options)
+    steps = [{"scale": {"feature": key, "factor": np.pi / 180}} for key in ("action", STATE)]
+    merged = robomill.merge(source, tmp_path / "out", transforms=[*steps, {"delta": {}}], **options)
+    start, end = (
+        Rotation.from_euler("xyz", rows_of(source)[key], degrees=True) for key in (STATE, "action")
+    )
+    turns = (end * start.inv()).as_euler("xyz")
+    assert np.allclose(rows_of(merged.path)["action"], turns, atol=1e-6)
+
+
+def test_a_delta_step_refuses_what_the_values_show_to_be_steps(tmp_path):
+    source = moved(tmp_path / "a", "delta")
+    assert "`action_type: absolute`" in refusal(source, tmp_path / "out", transforms=DELTA)
+    assert robomill.check(source, transforms=DELTA, action_type="absolute").passed

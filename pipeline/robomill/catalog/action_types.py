@@ -76,7 +76,7 @@ def _recorded(episodes: Sequence[CatalogEpisode]) -> list[_Recorded]:
 def action_meaning(episodes: Sequence[CatalogEpisode]) -> Meaning:
     """What the settings, files, names and values of these episodes say of their action."""
     meanings = (own.meaning for own in _recorded(episodes))
-    return functools.reduce(Meaning.completed, meanings, Meaning())
+    return functools.reduce(Meaning.merged, meanings, Meaning())
 
 
 def action_signs(episodes: Sequence[CatalogEpisode]) -> str:

@@ -86,6 +86,8 @@ class Episode:
     success: bool | None = None  # None where the format does not say.
     # Other values that the episode has once, not per frame. They must be plain JSON.
     metadata: Mapping[str, Any] = field(default_factory=dict)
+    # By its path there, whether a list is per frame. It is settled before the rows first change.
+    frame_lists: Mapping[tuple[str, ...], bool] = field(default_factory=dict)
     annotations: Annotations = field(default_factory=Annotations)
     # Integer columns that point into the recording's task table, with the texts they point at.
     task_pointers: Mapping[str, Mapping[int, str]] = field(default_factory=dict)

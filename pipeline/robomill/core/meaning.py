@@ -20,12 +20,14 @@ class Dimension:
     # The value `zero` means no motion, and each unit from there means `radians` of rotation.
     zero: float = 0
     radians: float = 1
-    is_difference: bool = False  # A `delta` step made it, so it is one even if it only pulses.
+    # A `delta` step made it: a target less the state, lag included. It is held, not summed.
+    is_difference: bool = False
+    is_mixed: bool = False  # Merged from deltas that differ in these three.
     group_origin: Origin = field(default="file", compare=False)
 
     @property
     def kind(self) -> Kind:
-        return "increment" if self.action_type == "delta" else "target"
+        return "increment" if self.action_type == "delta" and not self.is_difference else "target"
 
     def typed(self, action_type: ActionType | None, origin: Origin) -> Self:
         return replace(self, action_type=action_type, origin=origin) if action_type else self
@@ -37,6 +39,17 @@ class Dimension:
         known = self if self.action_type else replace(other, zero=self.zero, radians=self.radians)
         member, rotation = self if self.group else other, self.rotation or other.rotation
         return replace(known, rotation=rotation).grouped(member.group, member.group_origin)
+
+    def merged(self, other: Self) -> Self:
+        """Of the same dimension in other episodes."""
+        known, deltas = (
+            self.completed(other),
+            [d for d in (self, other) if d.action_type == "delta"],
+        )
+        steps = {(d.zero, d.radians if known.rotation else 1) for d in deltas}
+        kinds = {own.kind for own in deltas}
+        is_mixed = len(kinds) > 1 or (kinds == {"increment"} and len(steps) > 1)
+        return replace(known, is_mixed=is_mixed or self.is_mixed or other.is_mixed)
 
     def scaled(self, factor: float, offset: float) -> Self:
         return replace(self, zero=self.zero * factor + offset, radians=self.radians / (factor or 1))
@@ -84,6 +97,11 @@ class Meaning:
         if len(self.dimensions) != len(other.dimensions):
             return known.with_dimensions(self.dimensions or other.dimensions)
         return known.with_dimensions(map(Dimension.completed, self.dimensions, other.dimensions))
+
+    def merged(self, other: Self) -> Self:
+        known, both = self.completed(other), (self.dimensions, other.dimensions)
+        is_alike = len(self.dimensions) == len(other.dimensions)
+        return known.with_dimensions(map(Dimension.merged, *both)) if is_alike else known
 
     def as_stored(self) -> Self:
         """As a reader finds it in what robomill wrote."""

@@ -60,9 +60,23 @@ def between(starts: Floats, ends: Floats, form: str) -> Floats:
     return turns
 
 
+def are_degrees(starts: Floats, ends: Floats, form: str, rate: float) -> bool:
+    """Of poses and their targets. As radians, they would pass a full turn, or lie too far apart."""
+    if form.startswith(("quat", "rot6d")):
+        return False
+    turns = between(starts, ends, form)
+    gaps = _rotation(np.nan_to_num(turns), form).magnitude()
+    is_large = (abs(np.hstack([starts, ends])) > 2 * np.pi + _LIKELY_STEP).any(axis=1)
+    return bool(is_large.mean() > 0.1 or np.median(gaps) > _longest_step(rate))
+
+
+def _longest_step(rate: float) -> float:
+    return float(np.clip(_MOST_SPEED / rate, _LIKELY_STEP, np.pi))
+
+
 def can_be_composed(steps: Floats, form: str, rate: float) -> bool:
     """Angles too large for one step are no radians. A step across their seam looks a turn long."""
-    sizes, most = abs(steps), np.clip(_MOST_SPEED / rate, _LIKELY_STEP, np.pi)
+    sizes, most = abs(steps), _longest_step(rate)
     is_too_large = (sizes > most) & (abs(sizes - 2 * np.pi) > _LIKELY_STEP)
     return form.startswith(("quat", "rot6d")) or not is_too_large.any()
 

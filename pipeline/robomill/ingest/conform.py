@@ -8,6 +8,7 @@ import pyarrow as pa
 from robomill.checks.action_types import with_signs
 from robomill.core.columns import to_column, to_matrix, to_numpy
 from robomill.core.episode import ACTION, Camera, Episode, Frames
+from robomill.core.findings import Unreadable
 from robomill.core.meaning import Dimension, Meaning
 from robomill.core.settings.schema import Embodiment, Source, Video
 from robomill.core.timeline import Timeline
@@ -74,6 +75,9 @@ def resampled(episode: Episode, fps: float | None, signs: str) -> Episode:
     note = f"Resampled from {episode.fps:g} to {fps:g} fps by {how} rows and images."
     note += " Video is re-encoded." * any(isinstance(c, Packets) for c in episode.cameras.values())
     action = with_signs(episode.meanings[ACTION], signs)
+    if any(own.is_mixed and own.action_type == "delta" for own in action.dimensions):
+        problem = "These actions were merged from deltas that change their rate in different ways."
+        raise Unreadable("setting-wrong", problem, "Merge its sources again, at the new rate.")
     if any(dimension.kind == "increment" for dimension in action.dimensions):
         note += f" Delta actions are {'summed' if fps < episode.fps else 'divided'} to match."
     timeline = Timeline.at_rate(len(episode.rows), episode.fps, fps)

@@ -3,17 +3,19 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from robomill.core.columns import is_numeric, table_of, to_column, to_matrix, to_numpy
+from robomill.core.columns import is_numeric, table_of, to_column, to_numpy
 from robomill.core.episode import STATE, Camera, Episode, Frames, Picture
 from robomill.core.findings import Unreadable
 from robomill.core.layout import meaning_of
-from robomill.core.meaning import Kind
+from robomill.core.meaning import Kind, Meaning
 from robomill.core.timeline import Array, Timeline, Times, happened
-from robomill.core.vocabulary import is_beginning, is_ending, is_outcome
+from robomill.core.vocabulary import is_beginning, is_ending, is_outcome, meaning_named
 from robomill.ingest.annotations import with_annotations_retimed
+from robomill.ingest.frame_lists import with_lists_following
 from robomill.ingest.time_references import with_references_mapped
 from robomill.video.clip import Packets, can_copy
 
@@ -34,23 +36,35 @@ def retimed(
     """
     rows, frames = timeline.rows, np.arange(len(episode.rows))
     is_frame_by_frame = np.array_equal(rows, frames[rows[0] : timeline.stop])
+
+    def following(key: str, values: Array, meaning: Meaning) -> Array:
+        if not meaning.dimensions:
+            keeps_end = is_ending(key) and (has_outcome or not is_outcome(key))
+            return _values(key, values, meaning.kind, timeline, is_cut, keeps_end)
+        flat, rate = values.reshape(len(values), -1), episode.fps or np.inf
+        commands = timeline.commands(flat, frames, meaning.dimensions, rate)
+        return commands.reshape(-1, *values.shape[1:])
+
+    def list_following(key: str, items: list[Any]) -> list[Any]:
+        values = np.array(items, object)
+        if values.size and {type(value) for value in values.ravel()} <= {bool, int, float}:
+            values, meaning = np.array(items), meaning_named(key, (), values[0:1].size)
+            if values.dtype != object:
+                return list(following(key, values, meaning).tolist())
+        return [items[row] for row in rows]
+
     columns = {}
     for key, column in zip(episode.rows.column_names, episode.rows.columns, strict=True):
         meaning = meaning_of(episode, key)
         is_as_recorded = key == STATE or (meaning.dimensions and is_frame_by_frame)
         if is_as_recorded or key in episode.task_pointers or not is_numeric(column.type):
             columns[key] = column.take(to_column(rows))
-        elif meaning.dimensions:
-            rate = episode.fps or np.inf
-            commands = timeline.commands(to_matrix(column), frames, meaning.dimensions, rate)
-            columns[key] = to_column(commands.reshape(-1, *to_numpy(column).shape[1:]))
         else:
-            keeps_end = is_ending(key) and (has_outcome or not is_outcome(key))
-            values = _values(key, to_numpy(column), meaning.kind, timeline, is_cut, keeps_end)
-            columns[key] = to_column(values)
+            columns[key] = to_column(following(key, to_numpy(column), meaning))
     cameras = {name: _camera(camera, rows, is_cut) for name, camera in episode.cameras.items()}
     fps = new_fps or episode.fps
     episode = with_references_mapped(episode, timeline, is_cut, fps)
+    episode = with_lists_following(episode, list_following)
     episode = with_annotations_retimed(episode, timeline, is_cut)
     return replace(episode, rows=table_of(columns), cameras=cameras, fps=fps)
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from robomill.checks.action_types import STEP, signs_of
 from robomill.core import rotations
 from robomill.core.columns import distinct_texts, is_numeric, to_column, to_matrix, to_numpy
 from robomill.core.episode import ACTION, STATE, TASK, Episode
@@ -184,6 +185,12 @@ def _to_delta(episode: Episode, step: Delta) -> Episode:
             why = f"a {dimensions[at].action_type}" if pairs[at] is not None else "not in the state"
             problem = f"`delta` needs positions that the state has too, but action[{at}] is {why}."
             raise Unreadable("setting-wrong", problem, "Correct `dimensions`.")
+    with np.errstate(all="ignore"):  # What is not finite gets its finding later.
+        signs = signs_of(episode)
+    if steps := [at for at in chosen if signs[at] == STEP and not dimensions[at].origin]:
+        problem = f"`delta` needs positions, but the state changes by action{steps}, as by steps."
+        remedy = "Leave them out of the step. If they are positions, set `action_type: absolute`."
+        raise Unreadable("setting-wrong", problem, remedy)
     changed = action.values.astype(np.result_type(_real(action.values), _real(state.values)))
     starts = state.values[:, [pair or 0 for pair in pairs]].astype(float)
     changed[:, chosen] -= starts[:, chosen]
@@ -193,7 +200,12 @@ def _to_delta(episode: Episode, step: Delta) -> Episode:
         if form == "quat" or forms != {form}:
             problem = f"`delta` needs action{list(run)} and the state in one known form."
             raise Unreadable("setting-wrong", problem, "Put `rotation` steps before it.")
-        changed[:, run] = rotations.between(starts[:, run], action.values[:, run], form)
+        poses = starts[:, run], action.values[:, run].astype(float), form
+        if rotations.are_degrees(*poses, episode.fps or np.inf):
+            problem = f"`delta` needs radians, but action{list(run)} or the state seems in degrees."
+            remedy = "`scale` both by 0.017453292519943295 first. If they are radians, convert "
+            raise Unreadable("setting-wrong", problem, f"{remedy}both to quaternions first.")
+        changed[:, run] = rotations.between(*poses)
     for at in chosen:
         own = replace(dimensions[at], zero=0, radians=1, is_difference=True)
         dimensions[at] = own.typed("delta", "settings")
