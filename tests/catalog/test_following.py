@@ -268,6 +268,67 @@ def test_a_number_keeps_its_meaning_when_its_source_is_renamed(tmp_path, lab):
     assert _left_out(tmp_path, {"b": source}) == _left_out(tmp_path, {"b": source}) == [("b", 1)]
 
 
+@pytest.mark.parametrize("meanwhile", ["source out", "typo", "two files fit"])
+@pytest.mark.parametrize("name", ["a", "renamed"])
+@pytest.mark.varied
+def test_an_entry_keeps_its_meaning_through_a_run_that_does_not_apply_it(tmp_path, meanwhile, name):
+    def record(*seeds):
+        shutil.rmtree(tmp_path / "in", ignore_errors=True)
+        for number, seed in enumerate(seeds):
+            write_motions(tmp_path / f"in/x/take_{number}", [seed])
+
+    def kept(sources):
+        run_steps(write_settings(tmp_path, sources | {"b": "other"}))
+        return _seeds(tmp_path / "build/merged/default")
+
+    source = {"path": "in", "exclude_episodes": ["take_1"]}
+    write_motions(tmp_path / "other", [7])
+    record(0, 1, 2)
+    assert kept({"a": source}) == [0, 2, 7]
+    if meanwhile == "source out":
+        assert kept({}) == [7]
+        assert read_json(tmp_path / "build/manifest.json")["followed"]["pins"] == {}
+    else:
+        write_motions(tmp_path / "in/y/take_1", [8])
+        typed = {"exclude_episodes": ["tkae_1"]} if meanwhile == "typo" else {}
+        assert _left_out(tmp_path, {"a": source | typed}) == ["setting-wrong"]
+    record(1, 2)
+    assert kept({name: source}) == [2, 7]
+
+
+@pytest.mark.parametrize("away", ["source", "recording"])
+@pytest.mark.parametrize("way", ["edit", "id", "number"])
+def test_what_comes_back_changed_is_asked_about_as_if_it_had_stayed(tmp_path, lab, way, away):
+    write_motions(tmp_path / "in/tuesday", [6])
+    write_motions(tmp_path / "other", [7])
+    write_edits(tmp_path, {lab[2]: DROP} if way == "edit" else {})
+    entries = {"edit": [], "id": [lab[2]], "number": [2]}[way]
+    sources = {"a": {"path": "in", "exclude_episodes": entries}, "b": "other"}
+    assert _left_out(tmp_path, sources) == [("a", 2)]
+    shutil.rmtree(tmp_path / "in/monday")
+    assert _left_out(tmp_path, {"b": "other"} if away == "source" else sources) == []
+    write_motions(tmp_path / "in/monday", [0, 1, 2, 3], frames=slice(3, None))
+    code = "edit-unmatched" if way == "edit" else "setting-wrong"
+    assert _left_out(tmp_path, sources) == _left_out(tmp_path, sources) == [code]
+
+
+def test_a_number_keeps_its_meaning_when_its_recording_is_named_or_renamed(tmp_path, lab):
+    assert _kept(tmp_path, {"exclude_episodes": [2]}) == [0, 1, 3]
+    for name in ("monday", "renamed"):
+        _rewritten(tmp_path, [1, 2, 3], name)
+        write_motions(tmp_path / "in/tuesday", [5, 6, 7])
+        assert _kept(tmp_path, {"exclude_episodes": {name: [2], "tuesday": [2]}}) == [1, 3, 5, 6]
+
+
+def test_a_number_that_is_listed_anew_means_the_present_episode(tmp_path, lab):
+    source = {"path": "in", "exclude_episodes": [2]}
+    _left_out(tmp_path, {"a": source})
+    _rewritten(tmp_path, [1, 2, 3])
+    assert _left_out(tmp_path, {"b": "in"}) == []
+    assert _left_out(tmp_path, {"b": source}) == [("b", 2)]
+    assert _left_out(tmp_path, {"a": source}) == [("a", 2)]
+
+
 @pytest.mark.parametrize("entry", [0, "0-1", "monday"])
 def test_an_excluded_episode_does_not_return_in_another_source(tmp_path, entry):
     write_motions(tmp_path / "in/monday", [0, 1])

@@ -31,10 +31,10 @@ def exclude(
     catalog: Catalog, source: IngestedSource, gone: Collection[str], sources: Collection[str]
 ) -> None:
     """`sources` are all that the settings name, also those that the catalog lacks."""
-    before = catalog.pins.pop(source.name, {})
+    before = catalog.pins.pop(source.name, {}) or _pins_before_renaming(catalog, source, sources)
+    catalog.earlier_pins[source.name] = before
     if source.settings.exclude_episodes:
-        before = before or _pins_before_renaming(catalog, source.name, sources)
-        exclusions = _Exclusions(catalog, source, before, gone)
+        exclusions = _Exclusions(catalog, source, dict(before), gone)
         for scope, entries in scopes_of(source.settings).items():
             for entry in entries:
                 exclusions.add(scope, entry)
@@ -42,13 +42,16 @@ def exclude(
 
 
 def _pins_before_renaming(
-    catalog: Catalog, source: str, sources: Collection[str]
+    catalog: Catalog, source: IngestedSource, sources: Collection[str]
 ) -> dict[str, list[str]]:
-    """Those of a source that the settings no longer name, if they mean episodes of this one."""
-    for pins in (own for name, own in catalog.history.pins.items() if name not in sources):
+    """Take those of a source that the settings no longer name, if they mean this one's episodes."""
+    if not source.settings.exclude_episodes and catalog.history.has_seen(source.name):
+        return {}
+    for name, pins in catalog.history.pins.items():
         pinned = {id_ for ids in pins.values() for id_ in ids}
-        known = (own for own in catalog.known if own.recorded.source == source)
-        if any(own.answers_to(pinned, ()) for own in known):
+        known = (own for own in catalog.known if own.recorded.source == source.name)
+        if name not in sources and any(own.answers_to(pinned, ()) for own in known):
+            catalog.pins.pop(name, None)
             return pins
     return {}
 
@@ -91,6 +94,8 @@ class _Exclusions:
         within = set(self._named(scope) if scope else ())
         if not within and scope in ("", self._source.name):
             within = set(self._source.recordings)
+        if len(within) == 1:
+            self._adopt_numbers(scope, within)
         if isinstance(entry, int):
             is_found = self._add_numbers(scope, entry, within, range(entry, entry + 1))
         elif not scope and ((names := self._named(entry)) or f"/{entry}" in self._before):
@@ -107,6 +112,15 @@ class _Exclusions:
             remedy = f"There are {present}, in {listed(self._source.recordings)}."
             finding = Finding("setting-wrong", problem, remedy, source=self._source.name)
             self._catalog.unknown_names[self._source.name][problem] = finding
+
+    def _adopt_numbers(self, scope: str, within: Collection[str]) -> None:
+        """Those that were listed for this recording under another name, or under none."""
+        for key, ids in list(self._before.items()):
+            old, _, number = key.rpartition(":")
+            is_left = number.isdecimal() and old not in scopes_of(self._source.settings)
+            found = (own for id_ in ids for own in self._by_name.get(id_, ()))
+            if is_left and any(own.recorded.recording in within for own in found):
+                self._before.setdefault(f"{scope}:{number}", ids)
 
     def _named(self, wanted: str) -> list[str]:
         """A name may leave out leading folders and the file's ending, while it stays distinct."""

@@ -86,6 +86,9 @@ class History:
                 rows.setdefault(key, []).append(row)
         return rows
 
+    def has_seen(self, source: str) -> bool:
+        return source in pc.unique(self.table["source"]).to_pylist()
+
     def recognise(
         self, sources: Sequence[IngestedSource], known: Sequence[Identity], others: Sequence[str]
     ) -> list[Missing]:
@@ -125,16 +128,28 @@ class History:
                 self._pass_on(row, identity)
             del absent[row]
         successors = _Successors(sources, [identity for identity in new if identity.is_new])
+        back = self._back(sources)
         for row, entry in absent.items():
             suspects = entry["suspects"]
-            if suspects is None and not successors.is_unreadable(entry):
-                suspects = successors.of(entry)
+            is_back = (entry["source"],) in back or (entry["source"], entry["recording"]) in back
+            if (suspects is None or is_back) and not successors.is_unreadable(entry):
+                suspects = list(dict.fromkeys([*successors.of(entry), *(suspects or ())]))
             if row in alike:
                 suspects = [*(suspects or ()), *(str(identity.id) for identity in alike[row])]
             names = {entry["id"], *json.loads(entry["names"] or "{}")}
             names.update(json.loads(entry["hashes"] or "{}"))
             label = f"episode {entry['number']} of {entry['recording']}"
             yield Missing(row, label, names, suspects and suspects[:_MOST_SUSPECTS])
+
+    def _back(self, sources: Sequence[IngestedSource]) -> set[tuple[str, ...]]:
+        """The sources, and the recordings of several episodes, that were away and are here."""
+        present, missed = Counter[tuple[str, ...]](), Counter[tuple[str, ...]]()
+        columns = self.table.select(["source", "recording", "suspects"]).to_pydict()
+        for source, recording, suspects in zip(*columns.values(), strict=True):
+            (present if suspects is None else missed).update([(source,), (source, recording)])
+        here: list[tuple[str, ...]] = [(s.name,) for s in sources if missed[s.name,]]
+        here += [(s.name, n) for s in sources for n in s.recordings if missed[s.name, n] > 1]
+        return {place for place in here if not present[place]}
 
     def write(
         self,

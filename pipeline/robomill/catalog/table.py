@@ -98,7 +98,8 @@ class Catalog:
     known: list[Identity]  # One for each of `episodes`.
     history: History  # As it was before this run.
     missing: list[Missing]
-    pins: Pins = field(init=False)
+    pins: Pins = field(init=False)  # Also of the sources that the settings no longer name.
+    earlier_pins: Pins = field(default_factory=dict)  # Under the sources' present names.
     episodes: list[CatalogEpisode] = field(init=False)
     findings: list[Finding] = field(default_factory=list)  # Besides those of the sources.
     # By source: for each name in its settings that fits nothing, the finding that says so.
@@ -109,8 +110,7 @@ class Catalog:
 
     def __post_init__(self) -> None:
         self.episodes = [episode for source in self.sources for episode in source.episodes]
-        names = [source.name for source in self.sources]
-        self.pins = {name: own for name, own in self.history.pins.items() if name in names}
+        self.pins = dict(self.history.pins)
         self.unknown_names = {source.name: dict(source.unknown_names) for source in self.sources}
 
     def leave_out(self, places: Iterable[Place], status: Status, reason: str) -> None:

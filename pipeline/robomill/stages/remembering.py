@@ -48,7 +48,11 @@ def remember(inputs: Inputs, verdict: Verdict) -> None:
     run = 1 + max((own.since or 0 for own in catalog.known), default=0)
     path, since = _file(inputs.workspace), run if verdict.passed else None
     recorded = [own for own in catalog.known if not own.take]  # Segments follow from the edits.
-    catalog.history.write(path, catalog.sources, recorded, catalog.missing, catalog.pins, since)
+    pins = dict(catalog.pins)
+    for name, earlier in () if verdict.passed else catalog.earlier_pins.items():
+        if earlier:  # An entry may be lacking by the very mistake that stopped the run.
+            pins[name] = earlier | pins.get(name, {})
+    catalog.history.write(path, catalog.sources, recorded, catalog.missing, pins, since)
 
 
 def followed_in(inputs: Inputs, verdict: Verdict) -> Followed:
@@ -56,7 +60,8 @@ def followed_in(inputs: Inputs, verdict: Verdict) -> Followed:
     scopes = map(scopes_of, inputs.settings.sources.values())
     entries = [str(entry) for own in scopes for entries in own.values() for entry in entries]
     used, catalog = set(map(short_name, [*inputs.edits, *entries])), verdict.catalog
-    followed = Followed(pins=catalog.pins)
+    pins = {name: own for name, own in catalog.pins.items() if name in inputs.settings.sources}
+    followed = Followed(pins=pins)
     for own in (own for own in catalog.known if own.id and not own.take):
         id_ = str(own.id)
         if own.names:
