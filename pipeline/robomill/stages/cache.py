@@ -9,8 +9,8 @@ from robomill.core.settings.edits import Edit
 from robomill.ingest.recipe import recipe_of
 from robomill.ingest.sealing import ingest, shards_of, unsealed
 from robomill.ingest.shard import Shard
-from robomill.sources.lerobot.metadata import forget_metadata
 from robomill.sources.locate import SourceFiles
+from robomill.sources.memory import forget_recordings
 from robomill.stages.inputs import Inputs
 from robomill.store.digests import Digests
 from robomill.store.workspace import Workspace
@@ -78,5 +78,5 @@ def _build(
 ) -> bool:
     has_news = ingest(unsealed(shards, digests, retry), inputs.settings, digests, label)
     digests.save()
-    forget_metadata()
+    forget_recordings()
     return has_news

@@ -25,6 +25,7 @@ from robomill.sources.files import inside, is_utf8, list_files, refuse_lfs_point
 from robomill.sources.lerobot.claims import REPAIRING
 from robomill.sources.lerobot.episode_values import EpisodeValues, is_further_column, values_of
 from robomill.sources.lerobot.spellings import Splits, dimension_names
+from robomill.sources.memory import kept_while_ingesting
 
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
@@ -172,12 +173,9 @@ def read_metadata(root: Path) -> Metadata:
     return _read_metadata(root, list_files(root / "meta", follow_links=True).fingerprint)
 
 
-@lru_cache(maxsize=2)
+@kept_while_ingesting
 def _read_metadata(root: Path, fingerprint: str) -> Metadata:
     return metadata_listed_in(root, _matching(root, "meta/episodes/*/*.parquet"))
-
-
-forget_metadata = _read_metadata.cache_clear  # It holds a kilobyte for each episode.
 
 
 def metadata_listed_in(root: Path, episode_files: Sequence[str]) -> Metadata:
