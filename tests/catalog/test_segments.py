@@ -1,70 +1,32 @@
-"""The edits file splits takes into episodes, and labels their frames."""
+"""The edits file splits takes into episodes."""
 
 import io
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 import robomill
-from robomill.core.annotations import SUBTASK
-from robomill.core.columns import repeated_text, table_of, to_column, to_numpy
-from robomill.core.episode import STATE, TASK, Episode
-from robomill.core.settings.edits import Edit, parse_edits
-from robomill.core.timeline import Timeline
-from robomill.ingest import part
-from robomill.ingest.labels import annotated
-from robomill.ingest.retiming import retimed
+from robomill.core.episode import STATE
+from robomill.core.settings.edits import parse_edits
 from robomill.review.snapshot import Snapshot
 from robomill.review.viewer import Viewer
 from tests.kit import marks
-from tests.kit.annotations import LASTING, active, add_language, frames_in
+from tests.kit.annotations import frames_in
 from tests.kit.lerobot import FRONT, write_lerobot
 from tests.kit.motions import OTHER_KEYS, WIDER, run_steps, write_edits, write_motions
-from tests.kit.oracle import assert_sound, decode, episodes_of, newest_in, read_json, tasks_of
+from tests.kit.oracle import assert_sound, decode, episodes_of, read_json, tasks_of
 from tests.kit.running import write_settings
-
-SEGMENTS = [{"frames": [2, 9], "task": "lift"}, {"frames": [13, 22], "task": "pour"}]
-SUBTASKS = [{"frames": [0, 5], "text": "reach"}, {"frames": [7, 16], "text": "tilt"}]
-TOLD = {"subtasks": SUBTASKS, "labels": {"is_intervention": [[4, 7], [20, 24]]}, "tags": ["night"]}
-SPLIT = {"segments": SEGMENTS, **TOLD}
-KEPT = [*range(2, 9), *range(13, 22)]
-
-
-@pytest.fixture
-def ids(tmp_path, monkeypatch):
-    """Of four episodes in the folder `in`, whose states start with 0 to 3 and the frame."""
-    monkeypatch.chdir(tmp_path)
-    write_motions(tmp_path / "in", [0, 1, 2, 3])
-    return [row.id for row in robomill.episodes("in")]
-
-
-def _segments(*paths, **options):
-    return [row for row in robomill.episodes(*paths, **options) if row.segment_of]
-
-
-def _frames(root, take=1):
-    return [int(row[STATE][1]) for row in frames_in(root) if row[STATE][0] == take]
-
-
-def _subtask_at(frame):
-    return next((own["text"] for own in SUBTASKS if frame in range(*own["frames"])), "")
-
-
-def _assert_labelled(root, take=1):
-    for row, task in zip(frames_in(root), tasks_of(root), strict=True):
-        is_ours, frame = row[STATE][0] == take, row[STATE][1]
-        assert row["is_intervention"] == (is_ours and (4 <= frame < 7 or frame >= 20))
-        subtask = active(row, SUBTASK) if LASTING in row else row["language.subtask"]
-        assert (subtask or "") == (_subtask_at(frame) if is_ours else "")
-        assert not is_ours or task == ("lift" if frame < 10 else "pour")
-
-
-def _blocking(edits, folder, **options):
-    report = robomill.check("in", edits=write_edits(folder, edits), **options)
-    return [(f.code, f.problem) for f in report.findings if f.severity == "error"]
+from tests.kit.segments import (
+    KEPT,
+    SEGMENTS,
+    SPLIT,
+    SUBTASKS,
+    assert_labelled,
+    blocking,
+    frames_of,
+    segments_in,
+)
 
 
 @pytest.mark.parametrize("codec", ["h264", "h264_b_frames", "png"])
@@ -73,45 +35,13 @@ def test_segments_hold_their_own_frames_and_no_file_any_other(tmp_path, codec):
     edits = write_edits(tmp_path, {robomill.episodes(source)[0].id: SPLIT})
     merged = robomill.merge(source, tmp_path / "out", edits=edits)
     assert assert_sound(merged.path, own_stats=False) == [1, 1, 2]
-    assert (_frames(merged.path), merged.report.seen.episodes) == (KEPT, 3)
-    _assert_labelled(merged.path)
+    assert (frames_of(merged.path), merged.report.seen.episodes) == (KEPT, 3)
+    assert_labelled(merged.path)
     shown = [marks.read_picture(p) for file in merged.path.rglob("*.mp4") for p in decode(file)[1]]
     assert sorted(frame for take, frame in shown if take == 1) == KEPT
     assert [entry["tags"] for entry in episodes_of(merged.path)] == [["night"], ["night"], None]
     mean = read_json(merged.path / "meta/stats.json")["is_intervention"]["mean"]
     assert mean == pytest.approx([5 / 26])
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"resample": 10},
-        {"resample": 45},
-        {"transforms": [{"shift": {"feature": "action", "frames": 3}}]},
-        {"transforms": [{"shift": {"feature": "action", "frames": -3}}]},
-    ],
-)
-@pytest.mark.varied
-def test_labels_stay_on_their_frames_and_when_the_output_is_read_again(tmp_path, ids, options):
-    write_edits(tmp_path, {ids[1]: SPLIT})
-    first = robomill.merge("in", "one", action_type="absolute", **options).path
-    _assert_labelled(first)
-    second = robomill.merge(first, "two").path
-    assert frames_in(second) == frames_in(first)
-    assert set(_frames(first)) <= set(KEPT)
-    assert [row.tags for row in robomill.episodes(second)] == [[], ["night"], ["night"], [], []]
-
-
-@pytest.mark.parametrize("to", ["lerobot_v21", "robomimic", "zarr", "rlds"])
-@pytest.mark.varied
-def test_exports_hold_them(tmp_path, to):
-    source = write_lerobot(tmp_path / "in", [24, 10], cameras=[FRONT], codec="png")
-    edits = write_edits(tmp_path, {robomill.episodes(source)[0].id: SPLIT})
-    exported = robomill.export(source, tmp_path / "export", to, edits=edits).path
-    merged = robomill.merge(exported, tmp_path / "out").path
-    assert (assert_sound(merged, own_stats=False), _frames(merged)) == ([1, 1, 2], KEPT)
-    _assert_labelled(merged)
-    assert [row.tags for row in robomill.episodes(exported)] == [["night"], ["night"], []]
 
 
 def _ending(_, values):
@@ -157,7 +87,7 @@ def test_each_segment_ends_and_only_the_last_has_the_outcome(tmp_path, stop, opt
 def test_the_outcome_passes_to_no_earlier_segment_through_further_edits(tmp_path):
     source = write_lerobot(tmp_path / "in", [24], cameras=(), columns=_ending)
     take, split = robomill.episodes(source)[0].id, {"segments": SEGMENTS}
-    lift, pour = _segments(source, edits=write_edits(tmp_path, {take: split}))
+    lift, pour = segments_in(source, edits=write_edits(tmp_path, {take: split}))
     for more, wanted in (
         ({pour.id: {"drop": True}}, [(0.25, False)]),
         ({take: split | {"frames": [0, 12]}}, [(0.25, False)]),
@@ -185,13 +115,13 @@ def test_the_catalog_lists_a_take_and_its_segments(tmp_path, ids):
     assert [int(own.columns["is_intervention"].sum()) for own in opened] == [0, 3, 2, 0]
 
     others = [SEGMENTS[1] | {"task": "tip"}, {"frames": [0, 2]}]
-    changed = _segments("in", edits=write_edits(tmp_path, {ids[1]: {"segments": others}}))
+    changed = segments_in("in", edits=write_edits(tmp_path, {ids[1]: {"segments": others}}))
     assert [(r.task, r.id == rows[3].id) for r in changed] == [("place", False), ("tip", True)]
 
 
 @pytest.mark.parametrize("way", ["edit", "exclusion"])
 def test_a_segment_stays_out_through_other_keys_renumbering_and_a_new_name(tmp_path, ids, way):
-    lift, pour = _segments("in", edits=write_edits(tmp_path, {ids[1]: SPLIT}))
+    lift, pour = segments_in("in", edits=write_edits(tmp_path, {ids[1]: SPLIT}))
     drop = {lift.id: {"drop": way == "edit"}}
     source = {"path": "in", "exclude_episodes": [lift.id] * (way != "edit")}
 
@@ -216,26 +146,26 @@ def test_a_segment_keeps_its_task_against_a_later_name_of_its_take(tmp_path, ids
     settings = write_settings(tmp_path, {"a": {"path": "in", **WIDER}})
     write_edits(tmp_path, {ids[1]: SPLIT, robomill.episodes(settings)[1].id: {"task": "cook"}})
     run_steps(settings)
-    _assert_labelled(merged := tmp_path / "build/merged/default")
-    _assert_labelled(robomill.merge(merged, "again").path)
+    assert_labelled(merged := tmp_path / "build/merged/default")
+    assert_labelled(robomill.merge(merged, "again").path)
     write_edits(tmp_path, {ids[1]: SPLIT, robomill.episodes()[1].id: {"segments": SEGMENTS[:1]}})
     with pytest.raises(robomill.GateClosed, match="other segments"):
         run_steps(settings)
 
 
 def test_what_is_decided_of_a_take_holds_for_its_segments(tmp_path, ids):
-    lift, _ = _segments("in", edits=write_edits(tmp_path, {ids[1]: SPLIT}))
+    lift, _ = segments_in("in", edits=write_edits(tmp_path, {ids[1]: SPLIT}))
     for entry in (1, ids[1]):
-        assert _frames(robomill.merge("in", "out", exclude_episodes=[entry]).path) == []
+        assert frames_of(robomill.merge("in", "out", exclude_episodes=[entry]).path) == []
     write_edits(tmp_path, {ids[1]: SPLIT | {"frames": [10, 20]}, lift.id: {"drop": True}})
-    assert _frames(robomill.merge("in", "out").path) == [*range(13, 20)]
+    assert frames_of(robomill.merge("in", "out").path) == [*range(13, 20)]
     write_edits(tmp_path, {ids[1]: SPLIT | {"drop": True}, lift.id: {"drop": False}})
-    assert _frames(robomill.merge("in", "out", exclude_episodes=[lift.id]).path) == []
+    assert frames_of(robomill.merge("in", "out", exclude_episodes=[lift.id]).path) == []
 
 
 @pytest.mark.slow
 def test_a_segment_is_edited_by_its_id_also_in_the_output(tmp_path, ids):
-    lift, pour = _segments("in", edits=write_edits(tmp_path, {ids[1]: SPLIT}))
+    lift, pour = segments_in("in", edits=write_edits(tmp_path, {ids[1]: SPLIT}))
     first = robomill.merge("in", "one").path
     again = {"segments": [{"frames": [13, 15]}, {"frames": [18, 22]}]}
     for more, frames in (
@@ -245,8 +175,8 @@ def test_a_segment_is_edited_by_its_id_also_in_the_output(tmp_path, ids):
         write_edits(tmp_path, {ids[1]: SPLIT, **more})
         for source in ("in", first):
             merged = robomill.merge(source, "two").path
-            assert _frames(robomill.merge(merged, "three").path) == _frames(merged) == frames
-            _assert_labelled(merged)
+            assert frames_of(robomill.merge(merged, "three").path) == frames_of(merged) == frames
+            assert_labelled(merged)
 
 
 def test_a_take_keeps_its_split_when_it_is_segmented_and_read_again(tmp_path, ids):
@@ -265,61 +195,11 @@ def test_a_take_keeps_its_split_when_it_is_segmented_and_read_again(tmp_path, id
     assert sides("merged") == np.repeat(whole, 3).tolist()
 
 
-def test_a_label_redoes_one_episode_and_the_version_can_be_built_again(tmp_path, ids, monkeypatch):
-    run_steps(settings := write_settings(tmp_path, {"a": "in"}))
-    read, real = [], part.read_batches
-    monkeypatch.setattr(part, "read_batches", lambda *a: read.extend(a[1]) or real(*a))
-    write_edits(tmp_path, {ids[1]: SPLIT, ids[2]: {"reviewed": True}})
-    run_steps(settings)
-    assert read == [1, 1]
-    _assert_labelled(tmp_path / "build/training/train/default")
-    incremental, manifest = newest_in(tmp_path / "build"), tmp_path / "build/manifest.json"
-    run_steps(tmp_path / "build/versions" / read_json(manifest)["version"] / "manifest.json")
-    assert f"versions/{read_json(manifest)['version']}/manifest.json" in incremental
-    (tmp_path / "build").rename(tmp_path / "aside")
-    run_steps(settings)
-    assert newest_in(tmp_path / "build") == incremental
-
-
-def test_windows_hold_them(tmp_path, ids):
-    segments = [SEGMENTS[0] | {"paraphrases": "raise"}, SEGMENTS[1]]
-    write_edits(tmp_path, {ids[1]: SPLIT | {"segments": segments}})
-    shape = {"horizon": 2, "n_obs_steps": 1, "n_action_steps": 1}
-    run_steps(write_settings(tmp_path, {"a": "in"}, windows=shape))
-    built = robomill.WindowDataset(tmp_path / "build/training/train/default")
-    for windows in (built, robomill.open("in").windows(**shape)):
-        wordings = set()
-        for item in windows.__getitems__(range(len(windows))):
-            take, frame = windows.unnormalize(STATE, item[STATE])[0, :2].round()
-            told = item["subtask"], item["tags"], item["is_intervention"][0, 0]
-            wanted = _subtask_at(frame), "night", 4 <= frame < 7 or frame >= 20
-            assert told == (wanted if take == 1 else ("", "", False))
-            wordings.add((item["task"], item["paraphrase"]))
-        assert {pair for pair in wordings if len(set(pair)) > 1} == {("lift", "raise")}
-
-
-@pytest.mark.parametrize("target", ["episode.task", "episode.columns['task']"])
-def test_a_transform_gives_each_frame_its_task(tmp_path, target):
-    def pointing(_, values):
-        values["annotation.human.task_description"] = values["task_index"]
-
-    source = write_lerobot(tmp_path / "in", [4, 3], cameras=(), columns=pointing)
-    code = f"def own(episode):\n    {target} = ['reach'] * 2 + [episode.task] * (len(episode) - 2)"
-    (tmp_path / "lab.py").write_text(code)
-    steps = [{"python": f"{tmp_path}/lab.py:own"}]
-    merged = robomill.merge(source, tmp_path / "out", transforms=steps).path
-    assert tasks_of(merged) == ["reach", "reach", "pick", "pick", "reach", "reach", "place"]
-    assert all(r["annotation.human.task_description"] == r["task_index"] for r in frames_in(merged))
-    (tmp_path / "lab.py").write_text(code.replace("- 2", "- 1"))
-    with pytest.raises(robomill.RobomillError, match="a text for each of the 4 frames"):
-        robomill.merge(source, tmp_path / "out", transforms=steps)
-
-
 def test_a_take_s_mask_hides_it_in_its_segments_and_on_the_review_page(tmp_path):
     source = write_lerobot(tmp_path / "in", [24], cameras=[FRONT])
     mask = [{"mask": {"feature": FRONT, "box": [32, 0, 48, 80]}}]
     edits = {robomill.episodes(source)[0].id: {"segments": SEGMENTS, "transforms": mask}}
-    lift, pour = _segments(source, edits=write_edits(tmp_path, edits))
+    lift, pour = segments_in(source, edits=write_edits(tmp_path, edits))
     scale = [{"scale": {"feature": "action", "factor": 0.5}}]
     write_edits(tmp_path, edits | {lift.id: {"drop": True}, pour.id: {"transforms": scale}})
     project = run_steps(write_settings(tmp_path, {"a": "in"}))
@@ -336,42 +216,13 @@ def test_a_fault_costs_only_the_segment_that_has_it(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     id_ = robomill.episodes(write_lerobot(tmp_path / "in", [24], cameras=(), columns=spoil))[0].id
-    assert [code for code, _ in _blocking({id_: SPLIT}, tmp_path)] == ["action-not-finite"]
+    assert [code for code, _ in blocking({id_: SPLIT}, tmp_path)] == ["action-not-finite"]
     merged = robomill.merge("in", "out", on_invalid="quarantine", max_bad_share=0.5)
-    assert _frames(merged.path) == [*range(2, 9)]
-
-
-def test_paraphrases_go_only_where_their_task_is(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    id_ = robomill.episodes(add_language(write_lerobot(tmp_path / "in", [24], cameras=()), None))
-    thirds = [{"frames": [0, 8]}, {"frames": [8, 16], "task": "pour"}]
-    thirds += [{"frames": [16, 24], "task": "wipe", "paraphrases": "clean"}]
-    write_edits(tmp_path, {id_[0].id: {"paraphrases": ["grab"], "segments": thirds}})
-    for source, output in (("in", "one"), ("one", "two")):
-        rows = frames_in(robomill.merge(source, output).path)[::8]
-        said = [[m for m in row[LASTING] if m["style"] == "task_aug"] for row in rows]
-        assert [[m["content"] for m in own] for own in said] == [
-            ["pick", "grab"], [], ["wipe", "clean"],
-        ]  # fmt: skip
-        assert {m["role"] for own in said for m in own} == {"user"}
-    edits = write_edits(tmp_path, {id_[0].id: {"paraphrases": "grab", "segments": thirds[1:]}})
-    assert "edit-unused" in [f.code for f in robomill.check("in", edits=edits).findings]
-
-
-def test_a_label_corrects_a_recorded_flag(tmp_path, monkeypatch):
-    def flagged(_, values):
-        values["is_intervention"] = (values["frame_index"] == 1).astype(np.int64)
-
-    monkeypatch.chdir(tmp_path)
-    write_lerobot(tmp_path / "a", [4, 4], cameras=(), columns=flagged)
-    write_lerobot(tmp_path / "b", [4], 3, cameras=())
-    write_edits(tmp_path, {robomill.episodes("a")[0].id: {"labels": {"is_intervention": [2, 4]}}})
-    rows = frames_in(robomill.merge(["a", "b"], "out").path)
-    assert "".join(str(row["is_intervention"]) for row in rows) == "001101000000"
+    assert frames_of(merged.path) == [*range(2, 9)]
 
 
 def test_what_cannot_be_applied_stops_the_run(tmp_path, ids):
-    lift, _ = _segments("in", edits=write_edits(tmp_path, {ids[1]: SPLIT}))
+    lift, _ = segments_in("in", edits=write_edits(tmp_path, {ids[1]: SPLIT}))
     moved = {"segments": [SEGMENTS[0] | {"frames": [2, 10]}]}
     for edits, code, words in (
         ({ids[1]: moved, lift.id: {"drop": True}}, "edit-unmatched", f"drops {lift.id}"),
@@ -383,7 +234,7 @@ def test_what_cannot_be_applied_stops_the_run(tmp_path, ids):
         ({ids[1]: {"labels": {"grip": [1, 2]}}}, "setting-wrong", "no flag"),
         ({ids[1]: {"labels": {"timestamp": [1, 2]}}}, "setting-wrong", "no flag"),
     ):
-        found = _blocking(edits, tmp_path)
+        found = blocking(edits, tmp_path)
         assert any(own == code and words in problem for own, problem in found), (edits, found)
 
 
@@ -401,21 +252,3 @@ def test_what_cannot_be_applied_stops_the_run(tmp_path, ids):
 def test_a_mistake_is_named(edit, words):
     with pytest.raises(robomill.SettingsError, match=words):
         parse_edits({"ab": edit}, "edits")
-
-
-@given(
-    st.lists(st.sampled_from(["", "a", "b"]), min_size=1, max_size=30),
-    st.integers(0, 29),
-    st.sampled_from([7, 15, 30, 50]),
-)
-def test_each_row_has_the_subtask_and_label_of_the_frame_that_it_shows(texts, first, fps):
-    frames = np.arange(first % len(texts), len(texts))
-    told = [{"frames": [at, at + 1], "text": text} for at, text in enumerate(texts) if text]
-    edit = Edit(subtasks=told, labels={"slip": [own["frames"] for own in told]})
-    rows = table_of({STATE: to_column(frames), TASK: repeated_text("t", len(frames))})
-    episode = annotated(Episode(rows, fps=30), edit, frames[0])
-    episode = retimed(episode, Timeline.at_rate(len(frames), 30, fps))
-    for row, frame in enumerate(to_numpy(episode.rows[STATE])):
-        begun = sorted((m.frame, m.content) for m in episode.annotations.lasting if m.frame <= row)
-        assert (begun[-1][1] if begun else "") == texts[frame]
-        assert episode.rows["slip"][row].as_py() == bool(texts[frame])
