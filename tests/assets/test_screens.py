@@ -22,7 +22,7 @@ IS_WHOLE = """(element) => {
     const clips = getComputedStyle(outer).overflowX !== "visible";
     if (clips && (left < box.left || right > box.right)) return false;
   }
-  return right <= innerWidth;
+  return element.isConnected && right <= innerWidth;
 }"""
 
 
@@ -56,15 +56,15 @@ def test_a_findings_cause_is_in_sight(ui, page, place):
     page.goto(f"{ui[0]}/assets/{place}")
     cause = page.locator("p").filter(has_text=re.compile(r"outside\s+\[")).first
     assert "outside [-0.01, 0.01]" in " ".join(cause.inner_text().split())
-    assert cause.evaluate(IS_WHOLE)
+    wait_for(lambda: cause.evaluate(IS_WHOLE), "the whole cause", 30)
 
 
 def test_the_stats_are_shown_whole(ui, page):
     page.goto(f"{ui[0]}/assets/norm_stats/default")
     page.get_by_role("row").filter(has_text="stats").get_by_text("Show Markdown").click()
     table = page.get_by_role("dialog").locator("table").first
-    assert table.locator("th").all_inner_texts()[-3:] == ["q01", "q99", "max"]
-    assert table.evaluate(IS_WHOLE)
+    expect(table.locator("th")).to_contain_text(["q01", "q99", "max"])
+    wait_for(lambda: table.evaluate(IS_WHOLE), "the whole table", 30)  # The dialog slides in.
 
 
 def test_an_asset_launched_alone_gives_the_cause_and_a_link_to_the_report(ui, page):
@@ -80,4 +80,4 @@ def test_an_asset_launched_alone_gives_the_cause_and_a_link_to_the_report(ui, pa
     expect(cause).to_be_in_viewport()
     with page.expect_popup() as opened:
         page.locator("a[href$='report/index.html']").first.click()
-    assert opened.value.inner_text("h1") == "Failed"
+    expect(opened.value.locator("h1")).to_have_text("Failed")

@@ -107,7 +107,7 @@ def test_pictures_figures_and_cursor_agree_while_stepping_and_playing(page, serv
     press(page, " ")
     expect(page.locator("#clock")).to_contain_text("frame 59 ")
     seen = page.evaluate("seen")
-    assert len(seen) > 8
+    assert len(seen) > 6  # Five by seeking, and as many in play as the machine can show.
     for frame, figure, urls in seen:
         images = [Image.open(io.BytesIO(base64.b64decode(url.split(",")[1]))) for url in urls]
         shown = [marks.read_picture(np.asarray(image)[..., :3]) for image in images]

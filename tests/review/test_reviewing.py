@@ -6,7 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.kit.lerobot import video_file, write_lerobot
-from tests.review.browsing import assert_saved, box_of, labels, press
+from tests.kit.running import wait_for
+from tests.review.browsing import assert_saved, box_of, holding, labels, press
 
 pytestmark = pytest.mark.slow
 
@@ -113,12 +114,17 @@ def test_a_reload_keeps_the_order_the_filters_and_the_place(page, ids):
 
 
 def test_a_long_source_is_shortened_and_never_the_number(page, ids):
+    def hidden_width(part):
+        """A part that was just drawn anew has no width at all."""
+        measure = "(own) => own.isConnected && [own.scrollWidth - own.clientWidth]"
+        return wait_for(lambda: name.locator(part).evaluate(measure), part, 30, 0.05)[0]
+
+    name = labels(page).nth(3)
     for layout in ("table", "grid"):
-        name = labels(page).nth(3)
         whole, number = box_of(name.locator("..")), box_of(name.locator(".number"))
         assert number["x"] + number["width"] <= whole["x"] + whole["width"], layout
-        assert name.locator(".source").evaluate("(own) => own.scrollWidth > own.clientWidth")
-        assert name.locator(".number").evaluate("(own) => own.scrollWidth === own.clientWidth")
+        assert hidden_width(".source") > 0
+        assert hidden_width(".number") == 0
         press(page, "g")
 
 
@@ -143,7 +149,8 @@ def test_rows_and_sql_follow_an_edit_without_a_new_catalog(page, ids, edits):
     row = page.locator(".line").first
     expect(row).to_contain_text("mine")
     expect(row).not_to_contain_text("…")  # The catalog has been loaded with the edit.
-    page.route("**/api/state*", lambda _: None)
+    with holding(page, "state"):
+        pass
     press(page, "r")
     expect(row).to_contain_text(re.compile(r"pickkept.*301\.00…"))
     expect(row).not_to_contain_text("success")
@@ -155,14 +162,37 @@ def test_rows_and_sql_follow_an_edit_without_a_new_catalog(page, ids, edits):
 
 
 def test_text_typed_for_a_dialog_that_awaits_a_save_is_no_command(page, ids, edits):
-    held = []
-    page.route("**/api/act*", lambda route: held.append(route), times=1)
-    press(page, "k", "t", "d")
+    with holding(page, "act") as held:
+        press(page, "k", "t", "d")
     expect(page.locator("#built")).to_have_text("Saving…")
     held[0].continue_()
     expect(page.locator("#ask")).to_be_visible()
     press(page, "Escape", "s")
     assert_saved(edits, {ids[0]: {"reviewed": True, "success": True}})
+
+
+def test_a_click_counts_though_a_save_ends_during_it(page, ids):
+    with holding(page, "act") as held:
+        press(page, "k")
+    page.locator(".tick").nth(3).hover()
+    page.mouse.down()
+    held[0].continue_()
+    expect(page.locator("#built")).not_to_have_text("Saving…")
+    page.mouse.up()
+    expect(page.locator("[aria-selected=true] .name")).to_have_text([f"{SOURCE} #3"])
+
+
+def test_a_late_answer_to_an_earlier_condition_changes_no_row(page, ids, edits):
+    with holding(page, "where") as held:
+        page.get_by_label("SQL condition").fill("frames < 36")
+        press(page, "Enter")
+    page.get_by_label("SQL condition").fill("frames = 40")
+    press(page, "Enter")
+    expect(labels(page)).to_have_count(1)
+    with page.expect_request_finished(lambda request: request == held[0].request):
+        held[0].continue_()
+    press(page, "Escape", "a", "d")
+    assert_saved(edits, {ids[5]: DROPPED})
 
 
 def test_shift_and_up_shrinks_a_selection(page, ids):

@@ -95,3 +95,19 @@ export function drag(press, track, moved, released) {
     addEventListener(end, () => over.abort(), until);
   moved(share(press));
 }
+
+/** Settles once the pointer is up. A part that is drawn anew while it is pressed gets no click. */
+export let unpressed = Promise.resolve();
+/** @type {(() => void) | null} */
+let release = null;
+
+/** @param {PointerEvent} event */
+function notePointer({ type, buttons }) {
+  if (type === "pointerdown" && !release) unpressed = new Promise((done) => (release = done));
+  if (!release || buttons) return;
+  setTimeout(release); // After the click.
+  release = null;
+}
+// A menu swallows the release, which then shows only when the pointer moves.
+for (const name of /** @type {const} */ (["down", "move", "up", "cancel"]))
+  addEventListener(`pointer${name}`, notePointer, true);

@@ -12,6 +12,7 @@ import {
   isSame,
   messageOf,
   setVariables,
+  unpressed,
   withCode,
 } from "./dom.js";
 import { drawMarks, loadBoundaries } from "./marks.js";
@@ -26,6 +27,7 @@ import { openView } from "./views.js";
 /** @type {{key: string | null, player: Player | null, details: Details | null}} */
 export const view = { key: null, player: null, details: null };
 let leaving = new AbortController();
+let loading = Promise.resolve();
 
 /** Only while an episode is open. */
 export const viewedRow = () => /** @type {Row} */ (catalog.byKey.get(view.key ?? ""));
@@ -58,23 +60,32 @@ export async function openEpisode(key) {
 
 /**
  * Also after a new catalog, in which a cut may have fixed a finding. The player goes on.
+ * One load waits for the other, or an older answer could be drawn over a newer one.
  * @type {(isToPlay?: boolean) => Promise<void>}
  */
-export async function loadDetails(isToPlay = false) {
+export function loadDetails(isToPlay = false) {
   const [{ key }, { signal }] = [view, leaving];
-  if (!key) return;
+  if (key) loading = loading.then(() => load(key, signal, isToPlay));
+  return loading;
+}
+
+/** @type {(key: string, signal: AbortSignal, isToPlay: boolean) => Promise<void>} */
+async function load(key, signal, isToPlay) {
   try {
     const details = await get("episode", { key }, signal);
+    await unpressed;
     const { recorded, problem } = details;
     if (signal.aborted || isSame(details, view.details)) return;
     if (view.player && !isSame(outline(recorded), outline(view.player.recorded))) {
-      return openEpisode(key);
+      openEpisode(key); // Its load waits for the end of this one.
+      return;
     }
     view.details = details;
     refreshEpisode();
     if (!recorded?.frames) throw new Error(problem ?? "The episode has no frames.");
     const features = recorded.series.map(({ feature }) => ["feature", feature]);
     const numbers = await getBytes("numbers", [["key", key], ...features], signal);
+    await unpressed;
     if (signal.aborted) return;
     if (!view.player) {
       view.player = new Player(key, recorded, signal, viewedRow().span[0]);

@@ -30,6 +30,7 @@ const unfolded = new Set();
 let sql = ""; // As it was last entered.
 /** @type {Set<string> | null} */
 let bySql = null;
+let sqlTurn = 0;
 let changed = () => {};
 
 /** @param {() => void} onChange */
@@ -67,12 +68,13 @@ export function restoreFilters(parts) {
 
 /** Resolves to whether there is a condition. */
 export async function askSql() {
-  try {
-    bySql = sql ? new Set(await get("where", { sql })) : null;
-    $("#sql-problem").textContent = "";
-  } catch (error) {
-    bySql = new Set();
-    $("#sql-problem").textContent = messageOf(error);
+  const turn = ++sqlTurn;
+  const found = sql ? await get("where", { sql }).catch(messageOf) : null;
+  // The answer to an earlier condition may come later.
+  if (turn === sqlTurn) {
+    const isRefused = typeof found === "string";
+    bySql = found === null ? null : new Set(isRefused ? [] : found);
+    $("#sql-problem").textContent = isRefused ? found : "";
   }
   return bySql !== null;
 }

@@ -1,7 +1,7 @@
 // The address holds the view: the list's filters, order and place, and the open `episode`.
 
 import { catalog } from "./catalog.js";
-import { $, figure, toast } from "./dom.js";
+import { $, figure, toast, unpressed } from "./dom.js";
 import { closeEpisode, openEpisode, refreshEpisode, view } from "./episode.js";
 import { askSql } from "./filters.js";
 import { listAddress, placeCursor, refreshList, restoreList, shownRows } from "./list.js";
@@ -80,8 +80,11 @@ export async function refreshView() {
   showBuilt();
   starting ??= followAddress();
   await starting;
+  await unpressed;
   if (!view.key) refreshList();
   else if (catalog.byKey.has(view.key)) refreshEpisode();
   else show(view.key);
-  if ((await askSql()) && !view.key) refreshList();
+  if (!(await askSql())) return;
+  await unpressed;
+  if (!view.key) refreshList();
 }
