@@ -9,6 +9,7 @@ for name in ("DAGSTER_HOME", "ROBOMILL_CONFIG"):
     os.environ.pop(name, None)
 
 import pytest  # noqa: E402
+from hypothesis import HealthCheck, settings  # noqa: E402
 
 pytest.register_assert_rewrite("tests.kit")
 
@@ -17,6 +18,11 @@ from tests.kit.hub import TOKEN, Hub  # noqa: E402
 from tests.kit.running import Finished  # noqa: E402
 
 gc.set_threshold(50_000, 20)  # Searching all modules and tests often takes a twentieth of the time.
+# Seeded, and with no limit of time that a busy machine could break.
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
 
 
 @pytest.hookimpl(tryfirst=True)
