@@ -1,4 +1,5 @@
 import importlib
+import json
 import pickle
 import shutil
 
@@ -10,7 +11,9 @@ from robomill.core.errors import SettingsError, SourceChanged
 from robomill.core.findings import Unreadable
 from robomill.core.user_code import UserCodeError, UserFunction, anchored, check_reference
 from robomill.core.user_files import FileLog
-from tests.kit.lerobot import write_lerobot
+from robomill.review.snapshot import Snapshot
+from robomill.stages.project import open_project
+from tests.kit.lerobot import FRONT, write_lerobot
 from tests.kit.motions import run_steps
 from tests.kit.oracle import read_json
 from tests.kit.running import materialize, materialized, write_settings
@@ -98,6 +101,7 @@ def test_an_exception_shows_the_users_own_frames_only(tmp_path):
 
 HEAD = "import importlib, pathlib, runpy, sys\nLIB = pathlib.Path(__file__).parent / '../lib'\n"
 ON_PATH = "sys.path.insert(0, str(LIB))\n"
+ARROW = "import pyarrow.csv\ndef first(file): return pyarrow.csv.read_csv(file)[0][0].as_py()\n"
 WAYS = {
     "sys.path": ON_PATH + "import offset\ndef answer(): return offset.VALUE",
     "inside": ON_PATH + "def answer():\n import offset\n return offset.VALUE",
@@ -105,6 +109,11 @@ WAYS = {
     "by its path": "def answer(): return runpy.run_path(str(LIB / 'offset.py'))['VALUE']",
     "data at loading": "TEXT = (LIB / 'offset.py').read_text()\ndef answer(): return int(TEXT[-1])",
     "data": "def answer(): return int(open(LIB / 'offset.py').read()[-1])",
+    "memory map": "import numpy\ndef answer(): return numpy.memmap(LIB / 'offset.py')[-1] - 48",
+    "by C code": ARROW + "FILE = LIB / 'value.csv'\ndef answer(): return first(FILE)",
+    "in an f-string": ARROW + "def answer(): return first(f'{LIB}/../lib/value.csv')",
+    "a listing": "def answer(): return len(list(LIB.glob('seen/*')))",
+    "being there": "FILE = LIB / 'seen/2.txt'\ndef answer(): return 1 + FILE.exists()",
     "hdf5": "import h5py\ndef answer(): return h5py.File(LIB / '../lib/offset.h5')['value'][()]",
 }
 
@@ -116,8 +125,12 @@ def _answer(folder):
 
 
 def _project(folder, code, value):
-    for name in ("code", "lib"):
+    shutil.rmtree(folder / "lib/seen", ignore_errors=True)
+    for name in ("code", "lib", "lib/seen"):
         (folder / name).mkdir(exist_ok=True)
+    for number in range(value):
+        (folder / f"lib/seen/{number + 1}.txt").touch()
+    (folder / "lib/value.csv").write_text(f"value\n{value}\n")
     (folder / "code/lab.py").write_text(HEAD + code)
     (folder / "lib/offset.py").write_text(f"VALUE = {value}")
     with h5py.File(folder / "lib/offset.h5", "w") as file:
@@ -133,6 +146,84 @@ def test_the_key_follows_every_file_that_the_code_has_read(tmp_path, way):
     assert second != first
     assert (_answer(folder), named(folder).key) == (2, second)
     assert named(_project(tmp_path, WAYS[way], 1)).key == first
+
+
+def test_what_the_code_only_writes_or_mentions_does_not_count(tmp_path):
+    code = """
+import h5py, os, pyarrow, pyarrow.csv, tempfile, uuid
+CSV, H5, LOG, OWN = (LIB / name for name in ("value.csv", "offset.h5", "log.txt", "own"))
+MENTIONED = "../lib/offset.py", "build/catalog/episodes.parquet"
+def answer():
+    new = uuid.uuid4().hex
+    pyarrow.csv.write_csv(pyarrow.table({new: [1]}), CSV)
+    with h5py.File(H5, "w") as file, open(LOG, "a") as log, tempfile.TemporaryFile(dir=LIB):
+        file[new] = log.write(new)
+    OWN.mkdir(exist_ok=True)
+    (OWN / new).touch()
+    return len(os.listdir(OWN))
+"""
+    key = named(folder := _project(tmp_path, code, 1)).key
+    assert (_answer(folder), _answer(folder)) == (1, 2)
+    (tmp_path / "lib/offset.py").write_text("")
+    (folder / "build/catalog/episodes.parquet").mkdir(parents=True)
+    assert named(folder).key == key
+
+
+def test_a_reader_depends_on_what_it_takes_from_another_recording(tmp_path):
+    def read():
+        function = named(folder)
+        for path in sorted(tmp_path.glob("in/*")):
+            with function.running("on a recording", path):
+                function.load()(path)
+        return named(folder).key
+
+    code = "def answer(path): return [(p / 'x').read_text() for p in (path, path.parent / 'a')]"
+    folder = _project(tmp_path, code + ", list(path.parent.iterdir())", 1)
+    for name in "abc":
+        (tmp_path / "in" / name).mkdir(parents=True)
+        (tmp_path / "in" / name / "x").write_text("1")
+    first = read()
+    (tmp_path / "in/b/x").write_text("2")
+    shutil.rmtree(tmp_path / "in/c")
+    assert read() == first
+    (tmp_path / "in/a/x").write_text("2")
+    assert read() != first
+
+
+@pytest.mark.parametrize("use", ["check", "export"])
+def test_other_results_of_a_data_file_are_another_version(tmp_path, use):
+    def unbuilt(project):
+        return json.loads(Snapshot(project).listing)["unbuilt"]
+
+    def run(value):
+        (tmp_path / "value.txt").write_text(value)
+        if (tmp_path / "build").exists():
+            assert unbuilt(open_project(settings))
+        assert not unbuilt(run_steps(settings))
+        version = read_json(tmp_path / "build/manifest.json")["version"]
+        if use == "check":
+            report = read_json(tmp_path / "build/versions" / version / "report/report.json")
+            assert f"Limit {value}" in str(report["findings"])
+        else:
+            for root in (tmp_path / "build", tmp_path / "build/versions" / version):
+                with h5py.File(root / "exports/robomimic/default/demos.hdf5") as file:
+                    (images,) = (own for own in file["data/demo_0/obs"].values() if own.ndim == 4)
+                    assert images[0, 0, 0, 2] == int(value)
+        return version
+
+    (tmp_path / "lab.py").write_text(
+        "import pathlib, robomill\n"
+        "VALUE = int((pathlib.Path(__file__).parent / 'value.txt').read_text())\n"
+        "def warn(episode): return robomill.Problem(f'Limit {VALUE}', warning=True)\n"
+        "def dot(image):\n image[:] = 0\n image[0, 0, 2] = VALUE\n return image"
+    )
+    write_lerobot(tmp_path / "a", [5], cameras=[FRONT])
+    source, more = {"path": "a"}, {"checks": ["lab.py:warn"]}
+    if use == "export":  # One step of one pixel is lost in the video.
+        source["transforms"] = [{"images": {"feature": FRONT, "python": "lab.py:dot"}}]
+        more = {"exports": {"default": {"robomimic": {}}}}
+    settings = write_settings(tmp_path, {"a": source}, **more)
+    assert run("1") != run("2")
 
 
 def test_a_module_counts_that_the_process_had_imported_before(tmp_path, monkeypatch):

@@ -18,12 +18,11 @@ from robomill.core import user_files
 from robomill.core.digest import digest_of
 from robomill.core.errors import SettingsError, SourceChanged
 from robomill.core.findings import Unreadable, listed
+from robomill.core.named_files import named_files
 
 _OUR_PACKAGES = ("robomill", "dagster_robomill")
 _loading = threading.RLock()
 _modules: dict[Path, tuple[object, types.ModuleType]] = {}  # With what each was loaded for.
-# C libraries open these past the audit hook, so they count wherever the code names them.
-_OPENED_UNSEEN = (".h5", ".hdf5", ".parquet", ".onnx", ".safetensors")
 
 
 class UserCodeError(SettingsError):
@@ -99,9 +98,9 @@ class UserFunction:
     @contextlib.contextmanager
     def running(self, when: str, recording: Path | None = None) -> Iterator[None]:
         """Put around a call. Unreadable passes: the function met data that cannot be read."""
-        user_files.recordings.update([recording] if recording else [])
         try:
-            yield
+            with user_files.reading(recording):
+                yield
         except (Unreadable, CancelledError, UserCodeError, SourceChanged):
             raise
         except (Exception, SystemExit) as error:
@@ -128,7 +127,7 @@ class UserFunction:
         sys.modules[module.__name__] = module  # Dataclasses look their module up there.
         with _importing_from(self.path.parent), self.running("as it was loaded"):
             exec(compile(self.path.read_bytes(), self.path, "exec"), vars(module))
-            _note_named_files(files)
+            _note_named_files(files, self.log.output)
         return module
 
 
@@ -167,19 +166,22 @@ def _files_of(path: Path) -> list[Path]:
     return files
 
 
-def _note_named_files(own: list[Path]) -> None:
+def _note_named_files(own: list[Path], output: Path) -> None:
     """Note what the audit hook misses: modules imported earlier, and files that C code opens."""
-    files = list(own)
+    files, named = list(own), set[tuple[str, bool]]()
+    loaded = {_file_of(module): module for module in list(sys.modules.values())}
     for file in files:
         modules = (sys.modules.get(".".join(parts)) for _, parts in _imports_in(file))
         for other in filter(user_files.is_users, map(_file_of, modules)):
             if other.endswith(".py") and Path(other) not in files:
                 files.append(Path(other))
                 user_files.used(other)
-        texts = (str(node.value) for node in _nodes_in(file) if isinstance(node, ast.Constant))
-        for text in (text for text in texts if text.endswith(_OPENED_UNSEEN)):
-            for place in filter(os.path.isfile, (file.parent / text, Path(text))):
-                user_files.used(os.path.abspath(place))
+        values = getattr(loaded.get(str(file)), "__dict__", {})
+        named.update(named_files(_nodes_in(file), file.parent, values))
+    for place, _ in named:
+        is_written = (place, True) in named or Path(place).is_relative_to(output)
+        if not is_written and user_files.is_users(place):
+            user_files.used(place)
 
 
 def _nodes_in(file: Path) -> Iterator[ast.AST]:

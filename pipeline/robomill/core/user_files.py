@@ -1,9 +1,10 @@
-"""The modules and data files that the user's code reads, which show only as it runs.
+"""The modules, data files and folders that the user's code reads, which show only as it runs.
 
 Each is noted in a log, before any result that rests on it is cached. Once a noted file has
 changed, results and notes go under another salt.
 """
 
+import contextlib
 import functools
 import inspect
 import json
@@ -12,7 +13,8 @@ import sys
 import sysconfig
 import threading
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -23,11 +25,15 @@ from robomill.core.errors import SourceChanged
 _ENGINE = f"{Path(__file__).parents[1]}/"
 _OF_THE_SYSTEM = (_ENGINE, f"{sysconfig.get_path('stdlib')}/", "/proc/", "/sys/", "/dev/")
 _IN_MEMORY = "/dev/shm/"  # An ordinary folder, among the devices.
+_EVENTS = ("open", "os.listdir", "os.scandir", "os.mkdir")
+_LISTERS = ("os", "glob", "pathlib")  # Other libraries list folders for their own ends.
+_UNLISTED = (b".", b"__pycache__")
 _lock = threading.RLock()
 
 # These are global because the audit hook that reports opened files is.
 code_files: set[str] = set()
-recordings: set[Path] = set()  # Their content is part of a key already.
+_all_recordings: set[Path] = set()
+_recordings: ContextVar[set[Path]] = ContextVar("recordings")
 _opened: dict[str, bool] = {}  # Not yet noted, and whether each was written.
 _written: set[Path] = set()
 
@@ -48,24 +54,49 @@ def watch_opened_files() -> None:
     sys.addaudithook(_on_event)
 
 
+@contextlib.contextmanager
+def reading(recording: Path | None) -> Iterator[None]:
+    """A recording's content is part of its own key already, but of no other's."""
+    own = {recording} if recording else set()
+    _all_recordings.update(own)
+    token = _recordings.set(own)
+    try:
+        yield
+    finally:
+        _recordings.reset(token)
+
+
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event != "open" or isinstance(arguments[0], int):
+    if event not in _EVENTS or isinstance(arguments[0], int):
         return
-    frame = inspect.currentframe()
+    frame, is_direct = inspect.currentframe(), True
     while frame := frame and frame.f_back:
         caller = frame.f_code.co_filename
         if caller.startswith(_ENGINE):
             return
         if os.path.normpath(caller) in code_files:
             break
-    if frame and is_users(file := os.path.abspath(os.fsdecode(arguments[0]))):
+        is_direct &= frame.f_globals.get("__name__", "").partition(".")[0] in _LISTERS
+    if not frame or not is_users(file := os.path.abspath(os.fsdecode(arguments[0] or "."))):
+        return
+    recordings = _recordings.get(_all_recordings)  # A thread that the code started has none.
+    if event == "open" and not os.path.isdir(file):
         if "/__pycache__/" in file or (sys.pycache_prefix and file.startswith(sys.pycache_prefix)):
             raise PermissionError("Stored bytecode can hide an edit within the same second.")
-        used(file, bool(arguments[2] & (os.O_WRONLY | os.O_RDWR)))
+        if recordings.isdisjoint([Path(file), *Path(file).parents]):
+            used(file, bool(arguments[2] & (os.O_WRONLY | os.O_CREAT)))
+    elif event == "os.mkdir":
+        used(file, is_written=True)
+    # What a reader lists changes with each new recording, and all would be read again.
+    elif event != "open" and is_direct and not recordings:
+        used(file)
 
 
 def content_of(file: Path) -> str:
-    return file_digest(file) if file.is_file() else ""
+    if os.path.isdir(file):
+        names = (name for name in os.listdir(os.fsencode(file)) if not name.startswith(_UNLISTED))
+        return digest_of(sorted(name.hex() for name in names))
+    return file_digest(file) if os.path.isfile(file) else ""
 
 
 @dataclass(frozen=True)
@@ -119,8 +150,7 @@ class FileLog:
             while _opened:
                 name, is_written = _opened.popitem()
                 file = Path(name)
-                is_known = file in known or not recordings.isdisjoint([file, *file.parents])
-                if not is_known and file not in _written:
+                if file not in known and file not in _written:
                     self._note(file, is_written)
 
     def _note(self, file: Path, is_written: bool) -> None:
@@ -137,7 +167,7 @@ class FileLog:
 
 
 def _state(file: Path) -> str:
-    status = file.stat() if file.exists() else None
+    status = file.stat() if os.path.exists(file) else None
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}" if status else ""
 
 

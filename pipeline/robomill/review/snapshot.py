@@ -195,4 +195,6 @@ def _unbuilt(project: Project, manifest: Manifest | None) -> str | None:
     is_same = all(manifest.settings.get(key) == value for key, value in now.items())
     if not is_same or manifest.user_code != project.inputs.code_keys:
         return "The settings changed after the last build."
+    if manifest.user_files != project.inputs.user_files:
+        return "A file that your code reads changed after the last build."
     return None

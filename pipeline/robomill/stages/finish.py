@@ -8,6 +8,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from robomill import __version__
+from robomill.catalog.verdict import Verdict
 from robomill.core.digest import STAGE_VERSIONS, digest_of, file_digest
 from robomill.core.errors import GateClosed
 from robomill.core.settings import Settings
@@ -81,11 +82,18 @@ def manifest_of(project: Project) -> Manifest:
     manifest = replace(
         manifest, user_code=inputs.code_keys, edits=inputs.edit_effects, followed=followed
     )
-    id_ = digest_of(manifest, _portable(settings), saved.catalog)[:12]
+    results = _results_of_code(passed_verdict(project)) if inputs.code else ()
+    id_ = digest_of(manifest, _portable(settings), saved.catalog, *results)[:12]
     # The cluster's addresses can hold passwords.
     stored = settings.model_dump(mode="json", exclude={"cluster"})
-    files = inputs.file_log.contents() if inputs.code else {}
-    return replace(manifest, settings=stored, version=id_, user_files=files)
+    return replace(manifest, settings=stored, version=id_, user_files=inputs.user_files)
+
+
+def _results_of_code(verdict: Verdict) -> list[object]:
+    """What the files that it reads can change in exports and the report, and in no dataset."""
+    images = [e.record.images for own in verdict.selections.values() for e in own.episodes]
+    said = (finding for finding in verdict.findings if ":" in finding.code)
+    return [images, [(f.code, f.problem, f.remedy, f.feature, f.frames) for f in said]]
 
 
 def _portable(settings: Settings) -> dict[str, Any]:

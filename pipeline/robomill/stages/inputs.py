@@ -74,6 +74,10 @@ class Inputs:
         return [function.code_key for function in self.code.values()]
 
     @property
+    def user_files(self) -> dict[str, str]:
+        return self.file_log.contents() if self.code else {}
+
+    @property
     def edits_file(self) -> Path | None:
         return self.settings.edits or self.usual_edits
 
