@@ -6,6 +6,7 @@ import pytest
 import robomill
 from tests.kit.carrying import carrying, ways_with, write_carrying
 from tests.kit.lerobot import STATE
+from tests.kit.motion import late, write_demonstrations
 from tests.kit.oracle import rows_of
 from tests.kit.running import command, write_settings
 
@@ -160,3 +161,17 @@ def test_a_project_records_the_corrections_and_follows_the_setting(tmp_path, sou
     line, episodes = run()
     assert ("`curate: drop`" in line, len(episodes)) == (True, COUNT)
     assert episodes[FLIPPED][0][:, 1] == pytest.approx(-carrying(FLIPPED)[0][:, 1])
+
+
+def test_nothing_is_corrected_after_a_delta_step_has_mixed_state_and_action(tmp_path):
+    def plant(episode, values):
+        if episode == 2:
+            values[STATE] = late(values[STATE], 12)
+        values[STATE][:, 0] += 0.15 * (episode == 7)
+
+    source, steps = write_demonstrations(tmp_path / "a", 12, plant), [{"delta": {}}]
+    options = {"transforms": steps, "action_range": [-2, 2]}
+    assert list(_left_out(source, curate="fix", **options)) == [2, 7]
+    remedies = [finding.remedy for finding in robomill.check(source, **options).findings]
+    assert remedies
+    assert all("without the `delta` step" in own and "transforms" not in own for own in remedies)

@@ -187,3 +187,19 @@ def test_a_gripper_that_delta_made_a_step_stays_the_way_to_its_target():
     path = np.column_stack([np.outer(np.arange(31) / 50, [1, 2, 3]), np.arange(31) > 9])
     out = written(episode_of(path[1:], path[:-1]), new_fps=10, transforms={"delta": {}})
     assert np.allclose(out["action"], np.diff(path, axis=0)[::3])
+
+
+@pytest.mark.parametrize(("new_fps", "shown"), [(10, [3, 6, 8]), (60, np.arange(2, 18) // 2)])
+def test_a_next_observation_is_that_at_the_end_of_the_rows_step(new_fps, shown):
+    after = np.arange(1, 9)
+    episode = numbered(8, 30, **{"next_obs.height": after})
+    images = np.broadcast_to(after[:, None, None, None], (8, 16, 16, 3)).astype(np.uint8)
+    cameras = episode_of(after, cameras={"next_obs.front": images}).cameras
+    out = written(replace(episode, cameras=cameras), new_fps=new_fps)
+    assert out["next_obs.height"].tolist() == out["images"].tolist() == list(shown)
+
+
+@pytest.mark.parametrize("key", ["episode_reward", "mean_reward", "cum_reward"])
+def test_a_figure_of_many_rewards_is_not_summed(key):
+    out = written(numbered(6, 30, **{key: np.full(6, 5.0)}), new_fps=10)
+    assert out[key].tolist() == [5, 5]

@@ -1,5 +1,6 @@
 """What the field's usual names say: a column's kind, and a dimension's group and type."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -11,6 +12,8 @@ _OUTCOMES = {"success", "successful", "fail", "failure"}
 _ENDINGS |= _OUTCOMES
 _COMMANDS = {"action", "actions", "cmd", "command", "commands", "dpos", "dquat"}
 _REWARDS = {"reward", "rewards"}
+_OF_MANY = {"total", "cumulative", "cum", "accumulated", "sum", "episode", "mean", "avg", "max"}
+_OBSERVATIONS = {"obs", "observation", "observations", "state", "states"}
 _DELTAS = {"delta", "deltas", "rel", "relative", "increment", "displacement", "displacements"}
 _DELTAS |= {"dx", "dy", "dz", "droll", "dpitch", "dyaw", "drx", "dry", "drz", "dpos", "dquat"}
 _VELOCITIES = {"vel", "qvel", "velocity", "velocities", "twist", "vx", "vy", "vz"}
@@ -66,6 +69,12 @@ def is_outcome(key: str) -> bool:
     return last in _OUTCOMES | _REWARDS
 
 
+def is_next_observation(key: str) -> bool:
+    """Whether it shows what its frame's step led to."""
+    pairs = itertools.pairwise(words_of(key))
+    return any(first == "next" and second in _OBSERVATIONS for first, second in pairs)
+
+
 def is_beginning(key: str) -> bool:
     return words_of(key)[-2:] == ("is", "first")
 
@@ -102,7 +111,7 @@ def _kind_named(key: str) -> Kind | None:
     words = words_of(key)
     if _LABELS.intersection(words[-1:]) or words[-2:] == _TERMINATES:
         return "label"
-    if _REWARDS.intersection(words[-1:]) and {"total", "cumulative", "sum"}.isdisjoint(words):
+    if _REWARDS.intersection(words[-1:]) and _OF_MANY.isdisjoint(words):
         return "increment"
     if is_beginning(key) or _ENDINGS.intersection(words[-1:]):
         return "event"

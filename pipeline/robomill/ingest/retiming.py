@@ -13,7 +13,13 @@ from robomill.core.findings import Unreadable
 from robomill.core.layout import meaning_of
 from robomill.core.meaning import Kind, Meaning
 from robomill.core.timeline import Array, Timeline, Times, happened
-from robomill.core.vocabulary import is_beginning, is_ending, is_outcome, meaning_named
+from robomill.core.vocabulary import (
+    is_beginning,
+    is_ending,
+    is_next_observation,
+    is_outcome,
+    meaning_named,
+)
 from robomill.ingest.annotations import with_annotations_retimed
 from robomill.ingest.frame_lists import with_lists_following
 from robomill.ingest.time_references import with_references_mapped
@@ -37,7 +43,11 @@ def retimed(
     rows, frames = timeline.rows, np.arange(len(episode.rows))
     is_frame_by_frame = np.array_equal(rows, frames[rows[0] : timeline.stop])
 
+    ends = np.maximum(rows, np.r_[rows[1:], timeline.stop] - 1)  # The last frame of each step.
+
     def following(key: str, values: Array, meaning: Meaning) -> Array:
+        if meaning.kind in (None, "measurement") and is_next_observation(key):
+            return values[ends]
         if not meaning.dimensions:
             keeps_end = is_ending(key) and (has_outcome or not is_outcome(key))
             return _values(key, values, meaning.kind, timeline, is_cut, keeps_end)
@@ -61,7 +71,10 @@ def retimed(
             columns[key] = column.take(to_column(rows))
         else:
             columns[key] = to_column(following(key, to_numpy(column), meaning))
-    cameras = {name: _camera(camera, rows, is_cut) for name, camera in episode.cameras.items()}
+    cameras = {
+        name: _camera(camera, ends if is_next_observation(name) else rows, is_cut)
+        for name, camera in episode.cameras.items()
+    }
     fps = new_fps or episode.fps
     episode = with_references_mapped(episode, timeline, is_cut, fps)
     episode = with_lists_following(episode, list_following)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ from robomill.checks.measures.motion import Floats
 from robomill.checks.measures.signals import Cohort, Placed, ReadMoments, Signals
 from robomill.checks.measures.skill import outliers
 from robomill.checks.measures.state_lags import LEAST_FRAMES
+from robomill.core.episode import ACTION, STATE
+from robomill.core.fixes import Change, Correction, ExtendOption
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +85,10 @@ def _assessed(
     measures = np.full((5, len(episodes)), np.nan)
     for places in comparable.values():
         cohort = Cohort(places, [episodes[at][1] for at in places], read)
-        findings += _faults(cohort, ids)
+        found = _faults(cohort, ids)
+        findings += (
+            map(_uncorrected, found) if cohort.signals[0].measured.has_differences else found
+        )
         unchecked.update(cohort.unchecked)
         own, outlier = cohort.figures, _outliers(cohort, [episodes[at][0] for at in places])
         lags = furthest_state_lags(cohort), furthest(len(places), cohort.video_lags.values())
@@ -134,6 +139,25 @@ def _faults(cohort: Cohort, ids: Sequence[object]) -> Iterator[Placed]:
         reason = f"the motion in {name} does not clearly match the state's"
         cohort.cannot_check("video-lag", reason, np.isnan(cohort.video_lags[name]))
     yield from (*found, *lag_faults(cohort, ids, conforms), *swap_faults(cohort))
+
+
+def _uncorrected(placed: Placed) -> Placed:
+    """A fault of the state is in the differences too, and no later step takes it out of them."""
+
+    def changes_values(change: Change) -> bool:
+        steps = change.transforms if isinstance(change, Correction) else ()
+        if isinstance(change, ExtendOption) and change.key == "transforms":
+            steps = change.value
+        return any(own["feature"] in (ACTION, STATE) for step in steps for own in step.values())
+
+    at, finding = placed
+    fixes = tuple(own for own in finding.fixes if not any(map(changes_values, own.changes)))
+    advice = "To correct it, merge without the `delta` step, and apply that to the output."
+    return (
+        placed
+        if fixes == finding.fixes
+        else Placed(at, replace(finding, remedy=advice, fixes=fixes))
+    )
 
 
 def _outliers(cohort: Cohort, tasks: Sequence[str]) -> Floats:

@@ -84,6 +84,7 @@ class Measured(NamedTuple):
     state_groups: tuple[str, ...]  # That of each dimension, or "".
     has_cameras: bool
     is_damaged: bool = False
+    has_differences: bool = False  # A `delta` step has subtracted the state from the action.
 
 
 class Signals(NamedTuple):
@@ -112,6 +113,7 @@ def take_signals(
     paired = tuple(others.get(at, -1) for at in range(len(actions)))
     widths = len(actions), len(groups)
     usual = Measured(batch.fps, *widths, (), paired, *names, groups, batch.has_cameras)
+    usual = usual._replace(has_differences=any(own.is_difference for own in pairs.dimensions))
     signals = []
     for at, (row, count, seen) in enumerate(zip(table, spans.lengths, watched, strict=True)):
         measured = usual
