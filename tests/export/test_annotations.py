@@ -162,6 +162,13 @@ def test_a_cut_that_leaves_no_stage_leaves_none_for_sarm(tmp_path, merge):
     assert [entry["dense_subtask_end_frames"] for entry in listed] == [None, [6]]
 
 
+def test_a_column_of_the_episode_table_with_a_value_a_frame_follows_the_rows(tmp_path, merge):
+    source = write_lerobot(tmp_path / "a", [12], cameras=())
+    edit_episodes(source, lambda rows: rows[0].update(weights=list(range(12))))
+    (entry,) = episodes_of(merge(source, "--resample", "10"))
+    assert entry["weights"] == [0, 3, 6, 9]
+
+
 def test_each_can_be_dropped(tmp_path, merge):
     drops = [part for key in (EVENTS, "tools", "scores/*") for part in ("--drop", key)]
     merged = merge(annotated(tmp_path / "a"), *drops)
