@@ -47,7 +47,7 @@ def retimed(
 
     def following(key: str, values: Array, meaning: Meaning) -> Array:
         if meaning.kind in (None, "measurement") and is_next_observation(key):
-            return values.take(ends, axis=0)
+            return np.asarray(values[ends])
         if not meaning.dimensions:
             keeps_end = is_ending(key) and (has_outcome or not is_outcome(key))
             return _values(key, values, meaning.kind, timeline, is_cut, keeps_end)
