@@ -19,7 +19,7 @@ Outline = Callable[[BinaryIO, int], bool]
 _OF_LEROBOT = re.compile(r"videos/.+\.mp4|data/.+\.parquet")
 _SHARD = re.compile(r".+\.(tfrecord|array_record)-\d+(-of-\d+)?")
 _CHUNK = re.compile(r"(?!meta/).+/(c\.)?\d[\d.]*")
-_LONGEST_TEXT = 1024  # In bytes. Longer ones are encoded images.
+_LONGEST_TEXT = 256  # In bytes. Longer ones are encoded images.
 _MOST_ROWS = 2**24
 
 
@@ -85,10 +85,13 @@ def _hdf5(file: BinaryIO, size: int) -> bool:
 def _mcap(file: BinaryIO, size: int) -> bool:
     """Without a summary, or to tell the type of JSON messages, the messages are read."""
     from mcap.reader import make_reader
+    from mcap.stream_reader import MAGIC_SIZE
 
     summary = (reader := make_reader(file)).get_summary()
     if not (summary and summary.statistics and summary.channels):
         return False
     reader.get_header()
     list(reader.iter_metadata())
+    file.seek(size - MAGIC_SIZE)
+    file.read()
     return all(own.message_encoding != "json" for own in summary.channels.values())
