@@ -14,6 +14,7 @@ from tests.kit import logs, marks, recorders
 from tests.kit.every_format import WRITERS
 from tests.kit.formats import write_aloha, write_replay_buffer, write_rlds
 from tests.kit.lerobot import FRONT, WRIST, write_lerobot
+from tests.sources.test_bag_parts import NAMES, write_parts
 
 
 @pytest.fixture(autouse=True)
@@ -200,6 +201,14 @@ def test_a_file_whose_outline_is_scattered_is_fetched_whole(store, tmp_path, mon
         with h5py.File(write_aloha(tmp_path / f"a/{take}.hdf5", take, 3), "a") as file:
             file.update({f"group{n}/values": np.zeros((3, 200)) for n in range(60)})
     assert len(held_whole(opened(store, tmp_path / "a"), tmp_path / "a", "*")) == 2
+
+
+@pytest.mark.parametrize("name", [NAMES[1], *NAMES[-2:]])
+def test_one_part_of_a_log_stands_for_its_whole_take(store, tmp_path, name):
+    second = write_parts(tmp_path / "a", name)[1]
+    store.upload(tmp_path / "a", "in")
+    (episode,) = robomill.open(f"{store.url}/in/{second.name}", fps=30)
+    assert episode.state[:, 1].tolist() == list(range(18))
 
 
 def test_a_bracket_that_was_taken_for_a_wildcard_is_named(store, tmp_path):

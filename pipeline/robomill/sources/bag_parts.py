@@ -5,11 +5,12 @@ People number their takes as recorders number parts, so the times must follow ea
 
 import contextlib
 import functools
+import glob
 import itertools
 import os
 import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from robomill.core.findings import Unreadable
@@ -63,6 +64,14 @@ def one_for_each_take(paths: Iterable[Path]) -> list[Path]:
     for path, first in first_parts(paths).items():
         kept.setdefault(first, path)
     return list(kept.values())
+
+
+def part_patterns(path: PurePath) -> list[str]:
+    """Globs for the names that other parts of its take would have."""
+    if not (own := _parsed(Path(path))):
+        return []
+    name = glob.escape(own.name)
+    return [f"{start}*{own.ending}*" for start in (f"{name}[-_0-9]", f"[0-9]*_{name}_")]
 
 
 def part_number(path: Path) -> int:

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path, PurePosixPath
 
-from robomill.sources.bag_parts import parts_of
+from robomill.sources.bag_parts import part_patterns, parts_of
 
 _PEEK_BYTES = 4096
 
@@ -20,6 +20,7 @@ def companion_patterns(path: PurePosixPath) -> list[str]:
     """Globs for what `companions_of` finds by name, for a recording that is yet to be fetched."""
     folder, stem = PurePosixPath(glob.escape(str(path.parent))), glob.escape(path.stem)
     found = [folder / f"{stem}.json"] if path.suffix == ".h5" else []
+    found += [folder / pattern for pattern in part_patterns(path)]
     if path.parent.name == "data" and re.fullmatch(r"episode\d+\.hdf5", path.name):
         found.append(folder.parent / "instructions" / f"{stem}.json")
     if path.name in ("replay_buffer.zarr", "replay_buffer.zarr.zip"):

@@ -38,7 +38,7 @@ def list_source(
         raise SettingsError(f"sources.{name}.path: nothing is at {address}.{hint}")
     named = set(map(PurePosixPath, matches.values()))
     wanted: dict[str, list[Address]] = {}
-    for pattern in (pattern for path in named for pattern in companion_patterns(path)):
+    for pattern in {pattern for path in named for pattern in companion_patterns(path)}:
         companion = replace(address, key=pattern)
         wanted.setdefault(companion.fixed_part, []).append(companion)
     for place in wanted:
