@@ -51,5 +51,6 @@ def test_init_drafts_the_addresses(cli, store, address, tmp_path):
 
 def test_a_wrong_address_is_named(cli, store):
     assert "nothing is at" in cli("check", f"{store.url}/absent").err
+    assert "local file" in cli("edits", "import", f"{store.url}/labels.csv").err
     done = cli("check", "s3://key:secret@lab/in")
     assert (done.code, "no credentials" in done.err, "secret@" in done.err) == (2, True, False)

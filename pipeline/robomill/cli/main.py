@@ -16,6 +16,7 @@ from robomill.cli.options import (
     DEEP,
     EXISTING,
     EXPORTING,
+    LOCAL_FILE,
     MERGING,
     NEW,
     READING,
@@ -170,11 +171,7 @@ _add(
     "edits:import_",
     "Take tasks, subtasks and labels from a CSV or Parquet table, for the project or some paths."
     " Its columns are id, first, stop, and task, subtask or a label's name.",
-    Argument(
-        ["table_file"],
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        metavar="TABLE",
-    ),
+    Argument(["table_file"], type=LOCAL_FILE, metavar="TABLE"),
     _PATHS_OR_NONE,
     _CONFIG,
     _EDITS,

@@ -20,6 +20,8 @@ class _Place(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if not is_address(value):
             return super().convert(value, param, ctx)
+        if not self.dir_okay:
+            self.fail("this takes a local file. Download it first.", param, ctx)
         if not self.exists:
             self.fail(
                 "this takes a local path. To have finished versions uploaded, set `mirror` in a "
@@ -31,6 +33,7 @@ class _Place(click.Path):
 
 
 EXISTING = _Place(exists=True, path_type=Path)
+LOCAL_FILE = _Place(exists=True, dir_okay=False, path_type=Path)
 NEW = _Place(path_type=Path)
 _EXCLUDE = "exclude_episodes"
 # Lists whose items add up. Any other list, such as a range or a size, is one value.
