@@ -3,12 +3,14 @@ import os
 import pickle
 from dataclasses import replace
 
+import h5py
 import numpy as np
 import pytest
 
 import robomill
 from robomill import FaultyEpisode, SettingsError, WindowSampler
 from robomill.sources.lerobot.reader import LeRobotRecording
+from tests.export.test_depth_units import DEPTH, METRES, with_depth_images
 from tests.kit import marks, recorders
 from tests.kit.every_format import WRITERS
 from tests.kit.formats import write_aloha, write_replay_buffer, write_robomimic
@@ -83,6 +85,7 @@ def test_a_faulty_episode_raises_with_its_finding(tmp_path, options):
         assert [(f.code, f.episode) for f in raised.value.findings] == [("action-out-of-range", 1)]
     assert len(episodes[2:].windows()) == 24
     assert pickle.loads(pickle.dumps(raised.value)).findings == raised.value.findings
+    assert str(FaultyEpisode(str(raised.value))) == str(raised.value)  # As a DataLoader raises it.
 
 
 def test_faulty_episodes_and_files_are_skipped_on_request(tmp_path):
@@ -209,6 +212,30 @@ def test_a_replaced_chunk_or_image_file_gives_no_other_image(tmp_path, kind):
             read()
 
 
+def test_an_episode_unlike_the_others_is_found_though_it_was_read_first(tmp_path):
+    for number in range(3):
+        with h5py.File(write_aloha(tmp_path / f"episode_{number}.hdf5", number + 1), "a") as file:
+            if not number:
+                file.move("observations/images/top", "observations/images/side")
+    with pytest.raises(FaultyEpisode, match=r"shape-mismatch.*episode_0"):
+        list(robomill.open(tmp_path))
+
+
+@pytest.mark.parametrize("as_video", [False, True])
+def test_depth_comes_in_one_unit(tmp_path, as_video):
+    paths = [
+        with_depth_images(tmp_path / "mm", 1, "mm", "u2"),
+        with_depth_images(tmp_path / "m", 2, "m", "f4"),
+    ]
+    if as_video:
+        paths = [robomill.merge(path, f"video_{path.name}").path for path in paths]
+    episodes = robomill.open(paths)
+    for episode in (episodes[1:][0], episodes[0]):
+        np.testing.assert_allclose(next(episode.pictures(DEPTH)), METRES * 1000, atol=3)
+    for window in (episodes[:1].windows(horizon=2)[0], episodes.windows(horizon=2)[-1]):
+        np.testing.assert_allclose(window[DEPTH][0, ..., 0], METRES, atol=0.003)
+
+
 def test_episodes_are_a_sequence(tmp_path):
     source = write_lerobot(tmp_path / "a", [4, 5, 4])
     episodes = robomill.open(source)
@@ -238,7 +265,7 @@ def test_a_wrong_call_names_its_cause(tmp_path):
         (lambda: episodes.windows(horizon=2)[5], "no window 5 among 5"),
         (lambda: episodes[0].pictures("front"), FRONT),
         (lambda: robomill.open(""), "empty"),
-        (lambda: robomill.WindowDataset("a"), r"robomill\.open"),
+        (lambda: robomill.WindowDataset("a"), r"robomill\.open\('.*/a'\)\.windows"),
         (lambda: robomill.WindowDataset("typo"), "Nothing is at"),
         (lambda: robomill.MixtureDataset("typo"), "Nothing is at"),
         (lambda: robomill.WindowDataset("version"), "training/train/ROBOT"),

@@ -9,7 +9,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from pathlib import Path
@@ -22,10 +22,11 @@ from robomill.api.opened_windows import OpenedWindows
 from robomill.api.options import Paths, settings_for
 from robomill.catalog.episode import CatalogEpisode, Place, place_of
 from robomill.core.address import is_address
+from robomill.core.depth import DepthCoding
 from robomill.core.episode import Picture
 from robomill.core.errors import GateClosed, SettingsError, SourceChanged
 from robomill.core.findings import Finding, Unreadable, errors_in, graded
-from robomill.core.layout import Layout, layout_of, widened
+from robomill.core.layout import Layout, View, layout_of, widened
 from robomill.core.pool import PerProcess, Pool
 from robomill.ingest.cameras import read_images
 from robomill.ingest.labels import with_label
@@ -44,7 +45,6 @@ from robomill.stages.cache import Glance
 from robomill.stages.inputs import EDITS_FILE, Inputs
 from robomill.stages.project import Project
 from robomill.store.buckets.lazy_copy import LazyCopy
-from robomill.training.told import Telling
 from robomill.video.clip import Packets
 
 # Any other option can leave episodes out, or needs all of them to be checked.
@@ -53,13 +53,16 @@ _FOR_ONE_EPISODE = {
     "image_size", "names", "reader", "resample", "retime", "splits", "state", "task", "transforms",
 }  # fmt: skip
 _MOST_OPEN_RECORDINGS = 8
+_UNLIKE = ("shape-mismatch", "joint-order")
 
 
 class FaultyEpisode(GateClosed):
     """An episode, or its whole recording, failed a check."""
 
-    def __init__(self, faults: Sequence[Finding]) -> None:
+    def __init__(self, faults: Sequence[Finding] | str) -> None:
+        """A DataLoader raises a worker's error anew, from its text alone."""
         super().__init__(faults)
+        self._text, faults = (faults, ()) if isinstance(faults, str) else ("", faults)
         self._entries = [entry_of([fault]) for fault in faults]
         self._is_skippable = all(
             fault.kind.cause == "data" and fault.code != "too-many-bad" for fault in faults
@@ -69,7 +72,7 @@ class FaultyEpisode(GateClosed):
     def __str__(self) -> str:
         skipping = ', and on_invalid="quarantine" skips such episodes' if self._is_skippable else ""
         advice = f"`robomill check` offers fixes{skipping}."
-        return "\n".join([*entry_lines(self._entries[:10]), advice])
+        return self._text or "\n".join([*entry_lines(self._entries[:10]), advice])
 
 
 def _require_none(findings: Iterable[Finding]) -> None:
@@ -145,7 +148,8 @@ class Episodes(Sequence[EpisodeArrays]):
         settings = settings_for(paths, options, self._scratch.path)
         self._inputs = inputs = Inputs(settings, usual_edits=None if "edits" in options else edits)
         self._pools = PerProcess(dict[int, Pool[_Reader]])  # By thread.
-        self._layout: Layout | None = None  # Any other calls for the checks that compare.
+        self._whole: Episodes | None = None  # Of a slice.
+        self._layouts: list[tuple[Place, Layout]] = []  # The first that was read. Slices share it.
         is_lazy = options.keys() <= _FOR_ONE_EPISODE and not (inputs.edits or inputs.edits_fault)
         self._copies = {
             name: LazyCopy(inputs.workspace, name, source)
@@ -174,6 +178,8 @@ class Episodes(Sequence[EpisodeArrays]):
     @cached_property
     def _judged(self) -> dict[Place, _Entry]:
         """After all checks, also those that compare episodes. A faulty one keeps its place."""
+        if self._whole:
+            return self._whole._judged
         for own in self._copies.values():
             own.complete()
         verdict = Project(self._inputs, Glance(self._inputs, self._scratch.path)).verdict()
@@ -201,12 +207,17 @@ class Episodes(Sequence[EpisodeArrays]):
     def __getitem__(self, index: int | slice) -> EpisodeArrays | Self:
         if isinstance(index, slice):
             part = copy.copy(self)
-            part._entries = self._entries[index]
+            part._entries, part._whole = self._entries[index], self._whole or self
             return part
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"There is no episode {index} among {len(self)}.")
         checked = self._checked(entry := self._entries[index])
-        cameras = {name: partial(self._images, entry, name) for name in checked.episode.cameras}
+        cameras = {
+            name: partial(self._depths, entry, name, own.depth)
+            if own.depth
+            else partial(self._images, entry, name)
+            for name, own in checked.episode.cameras.items()
+        }
         id_ = (entry.record or checked.record).id
         return replace(arrays_of(checked.episode, id_), cameras=cameras)
 
@@ -235,15 +246,22 @@ class Episodes(Sequence[EpisodeArrays]):
         _require_none(graded(entry.named(checked.findings), self._inputs.settings.severity))
         for name in entry.blank_labels:
             checked.episode = with_label(checked.episode, name, ())
-        layout = layout_of(checked.episode)
-        self._layout = self._layout or layout
-        if layout != self._layout and entry.place in self._judged:
-            _require_none(self._judged[entry.place].faults)
+        self._require_alike(entry.place, layout_of(checked.episode))
         first = self._ids.setdefault((entry.place, entry.position), checked.record.id)
         if checked.record.id != (entry.record.recorded_id if entry.record else first):
             raise SourceChanged(f"{entry.shard.files.path} changed after it was checked.")
         reader.last = entry, checked
         return checked
+
+    def _require_alike(self, place: Place, layout: Layout) -> None:
+        """A second layout calls for the checks that compare. Either may prove the odd one."""
+        if not self._layouts:
+            self._layouts.append((place, layout))
+        first, usual = self._layouts[0]
+        if layout != usual:
+            judged = map(self._judged.get, (place, first))
+            own, earlier = (entry.faults if entry else () for entry in judged)
+            _require_none(own or (f for f in earlier if f.code in _UNLIKE))
 
     def _fetch(self, entry: _Entry, files: Sequence[Path] | None) -> None:
         """None stands for all of its recording."""
@@ -260,18 +278,34 @@ class Episodes(Sequence[EpisodeArrays]):
                 return
         yield from images  # A video needs no reader.
 
+    @cached_property
+    def _views(self) -> dict[str, View]:
+        """Of the first sound episode."""
+        if self._whole:
+            return self._whole._views
+        for entry in self._entries:
+            with suppress(FaultyEpisode):
+                return layout_of(self._checked(entry).episode).cameras
+        return {}
+
+    def _depths(self, entry: _Entry, camera: str, recorded: DepthCoding) -> Iterator[Picture]:
+        """An array does not tell its unit, so all episodes give the same."""
+        usual = self._views[camera].depth if camera in self._views else None
+        return (recorded.converted(own, usual or recorded) for own in self._images(entry, camera))
+
     def windows(self, **windows: Any) -> OpenedWindows:
         """Take the keys of the setting `windows`. Every episode is checked first."""
         places = (entry.place for entry in self._entries)
         entries = [self._judged[place] for place in places if place in self._judged]
         _require_none(fault for entry in entries for fault in entry.faults)
-        layouts = {id(entry.layout): entry.layout for entry in entries if entry.layout}
+        sound = (entry for entry in self._judged.values() if not entry.faults)  # Slices must agree.
+        layouts = {id(entry.layout): entry.layout for entry in sound if entry.layout}
         return OpenedWindows(
             [entry.record for entry in entries if entry.record],
             [partial(self._checked, entry) for entry in entries],
             [partial(self._images, entry) for entry in entries],
             self._files,
-            Telling.of(reduce(widened, layouts.values())) if layouts else Telling(),
+            reduce(widened, layouts.values()) if layouts else Layout(0, {}, {}),
             windows,
         )
 

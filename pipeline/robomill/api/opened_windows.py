@@ -12,9 +12,11 @@ from pydantic import ValidationError
 
 from robomill.api.opened_files import OpenedFiles
 from robomill.core.cache import SharedCache
+from robomill.core.depth import DepthCoding
 from robomill.core.episode import TASK, Picture
 from robomill.core.errors import GateClosed, SettingsError
 from robomill.core.findings import Unreadable
+from robomill.core.layout import Layout
 from robomill.core.pool import PerProcess, Pool
 from robomill.core.settings.load import explain
 from robomill.core.settings.training import Windows
@@ -32,6 +34,7 @@ _MOST_CURSORS = 8
 class _Rows(NamedTuple):
     columns: dict[str, NDArray[Any]]
     videos: dict[str, Packets]  # Of the cameras, only these can be entered at any frame.
+    depths: dict[str, DepthCoding]
     told: Told
 
 
@@ -68,7 +71,7 @@ class OpenedWindows(WindowItems):
         episodes: Sequence[Callable[[], CheckedEpisode]],
         images: Sequence[Callable[[str], Iterator[Picture]]],
         files: OpenedFiles,
-        telling: Telling,
+        layout: Layout,
         options: Mapping[str, Any],
     ) -> None:
         try:
@@ -78,13 +81,13 @@ class OpenedWindows(WindowItems):
         lengths = np.array([record.length for record in records], np.int64)
         super().__init__(lengths, windows.horizon, windows.n_obs_steps, windows.pads)
         self.normalizers, self._hashes = {}, [record.hash for record in records]
-        self._episodes, self._images, self._telling = episodes, images, telling
-        self._files = files
+        self._episodes, self._images, self._telling = episodes, images, Telling.of(layout)
+        self._files, self._views = files, layout.cameras
         self._rows = PerProcess(partial(SharedCache, _ROWS_BYTES))
         self._cursors = PerProcess(partial(Pool[_Cursor], _MOST_CURSORS))
         first = episodes[0]().episode if episodes else None
         known = first.rows.column_names if first else []
-        self._keys = chosen_columns(known, options.get("columns", ()), telling)
+        self._keys = chosen_columns(known, options.get("columns", ()), self._telling)
         self.cameras = list(first.cameras if first else ())
 
     def unnormalize(self, key: str, values: ArrayLike) -> NDArray[np.float64]:
@@ -99,7 +102,8 @@ class OpenedWindows(WindowItems):
             for name, own in episode.cameras.items()
             if isinstance(own, Packets)
         }
-        return _Rows(columns, videos, Told.of(episode.annotations, dict(episode.metadata)))
+        depths = {name: own.depth for name, own in episode.cameras.items() if own.depth}
+        return _Rows(columns, videos, depths, Told.of(episode.annotations, dict(episode.metadata)))
 
     def _batch(self, steps: Steps) -> Batch:
         values: dict[str, list[Any]] = {key: [] for key in (*self._keys, TASK, *self.cameras)}
@@ -115,7 +119,9 @@ class OpenedWindows(WindowItems):
                 video = rows.videos.get(camera)
                 images = self._decoded(video, span) if video else self._read(number, camera, span)
                 own = np.stack(images)[observed - span.start]
-                values[camera].append(own[..., None].astype(np.float32) if own.ndim == 3 else own)
+                if unit := self._views[camera].depth:
+                    own = rows.depths[camera].converted(own, unit)[..., None].astype(np.float32)
+                values[camera].append(own)
         batch = {
             "task": [tasks[self.n_obs_steps - 1, 0] for tasks in values[TASK]],
             "episode_hash": [self._hashes[number] for number in steps.episodes],

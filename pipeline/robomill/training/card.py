@@ -45,6 +45,6 @@ def not_for_training(folder: object, names: Collection[str]) -> NotTrainingData:
         )
     return NotTrainingData(
         f"{folder} has no {CARD_FILE}, so it cannot be normalised with the training stats. "
-        "Open a folder under training/ that `robomill run` wrote. For any other data, use "
-        "`robomill.open(path).windows()`."
+        "Open a folder under training/ that `robomill run` wrote. For any other data, "
+        f"`robomill.open({str(folder)!r}).windows(horizon=16)` gives such items, not normalised."
     )

@@ -45,7 +45,8 @@ class RemoteFolder:
             raise NotTrainingData(
                 f"{address} holds nothing that `robomill run` finished. Give the address of a "
                 "folder in a version, such as s3://BUCKET/versions/ID/training/train/ROBOT. For "
-                "any other data, use `robomill.open(address).windows()`."
+                f"any other data, `robomill.open({str(address)!r}).windows(horizon=16)` gives such "
+                "items, not normalised."
             )
         self.key, self.sizes = stamp.key, {name: own[0] for name, own in stamp.files.items()}
         self._digests, self._tags = dict(stamp.checksums), dict[str, str]()
