@@ -183,10 +183,10 @@ def test_quarter_turns_of_a_slow_recording_are_composed():
     assert np.allclose(out["action"], (turns[1] * turns[0]).as_rotvec(), atol=1e-5)
 
 
-def test_a_gripper_that_delta_made_a_step_stays_the_way_to_its_target():
-    path = np.column_stack([np.outer(np.arange(31) / 50, [1, 2, 3]), np.arange(31) > 9])
+def test_a_gripper_that_delta_made_a_step_keeps_its_pulse():
+    path = np.column_stack([np.outer(np.arange(31) / 50, [1, 2, 3]), np.arange(31) > 10])
     out = written(episode_of(path[1:], path[:-1]), new_fps=10, transforms={"delta": {}})
-    assert np.allclose(out["action"], np.diff(path, axis=0)[::3])
+    assert np.allclose(out["action"], np.diff(path[::3], axis=0))
 
 
 @pytest.mark.parametrize(("new_fps", "shown"), [(10, [3, 6, 8]), (60, np.arange(2, 18) // 2)])

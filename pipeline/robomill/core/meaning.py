@@ -20,14 +20,14 @@ class Dimension:
     # The value `zero` means no motion, and each unit from there means `radians` of rotation.
     zero: float = 0
     radians: float = 1
-    # A `delta` step made it: a target less the state, lag included. It is held, not summed.
-    is_difference: bool = False
-    is_mixed: bool = False  # Merged from deltas that differ in these three.
+    is_difference: bool = False  # A `delta` step made it: a target less the state, lag included.
+    # Merged from deltas that differ in these three, or a difference that lost touch with its state.
+    keeps_rate: bool = False
     group_origin: Origin = field(default="file", compare=False)
 
     @property
     def kind(self) -> Kind:
-        return "increment" if self.action_type == "delta" and not self.is_difference else "target"
+        return "increment" if self.action_type == "delta" else "target"
 
     def typed(self, action_type: ActionType | None, origin: Origin) -> Self:
         return replace(self, action_type=action_type, origin=origin) if action_type else self
@@ -42,14 +42,17 @@ class Dimension:
 
     def merged(self, other: Self) -> Self:
         """Of the same dimension in other episodes."""
-        known, deltas = (
-            self.completed(other),
-            [d for d in (self, other) if d.action_type == "delta"],
-        )
-        steps = {(d.zero, d.radians if known.rotation else 1) for d in deltas}
-        kinds = {own.kind for own in deltas}
-        is_mixed = len(kinds) > 1 or (kinds == {"increment"} and len(steps) > 1)
-        return replace(known, is_mixed=is_mixed or self.is_mixed or other.is_mixed)
+        known = self.completed(other)
+        ways = {
+            (own.is_difference, own.zero, own.radians if known.rotation or own.is_difference else 1)
+            for own in (self, other)
+            if own.action_type == "delta"
+        }
+        return replace(known, keeps_rate=len(ways) > 1 or self.keeps_rate or other.keeps_rate)
+
+    def detached(self) -> Self:
+        """After a change of it or the state that the other does not follow."""
+        return replace(self, keeps_rate=True) if self.is_difference else self
 
     def scaled(self, factor: float, offset: float) -> Self:
         return replace(self, zero=self.zero * factor + offset, radians=self.radians / (factor or 1))

@@ -60,6 +60,10 @@ def between(starts: Floats, ends: Floats, form: str) -> Floats:
     return turns
 
 
+def in_turn(firsts: Floats, seconds: Floats, form: str) -> Floats:
+    return _values(_rotation(seconds, form) * _rotation(firsts, form), form, is_step=True)
+
+
 def are_degrees(starts: Floats, ends: Floats, form: str, rate: float) -> bool:
     """Of poses and their targets. As radians, they would pass a full turn, or lie too far apart."""
     if form.startswith(("quat", "rot6d")):
@@ -78,7 +82,8 @@ def can_be_composed(steps: Floats, form: str, rate: float) -> bool:
     """Angles too large for one step are no radians. A step across their seam looks a turn long."""
     sizes, most = abs(steps), _longest_step(rate)
     is_too_large = (sizes > most) & (abs(sizes - 2 * np.pi) > _LIKELY_STEP)
-    return form.startswith(("quat", "rot6d")) or not is_too_large.any()
+    is_radians = form.startswith(("quat", "rot6d")) or not is_too_large.any()
+    return bool(is_radians and np.isfinite(steps).all())
 
 
 def composed(

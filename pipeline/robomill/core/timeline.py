@@ -51,6 +51,11 @@ class Timeline:
         rows = np.floor(ticks * fps / new_fps + 1e-6).astype(np.int64)
         return cls(rows.clip(max=count - 1), count)
 
+    @property
+    def ends(self) -> Times:
+        """The last frame of each row's step."""
+        return np.maximum(self.rows, np.r_[self.rows[1:], self.stop] - 1)
+
     def within(self, times: Times) -> Times:
         """Move what happened before or after the rows into their first or last step."""
         return times.clip(self.rows[0], self.stop - 1)

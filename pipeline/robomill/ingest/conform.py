@@ -13,6 +13,7 @@ from robomill.core.meaning import Dimension, Meaning
 from robomill.core.settings.schema import Embodiment, Source, Video
 from robomill.core.timeline import Timeline
 from robomill.ingest.annotations import without_coordinates
+from robomill.ingest.differences import differences_at
 from robomill.ingest.image_steps import ImageSteps
 from robomill.ingest.retiming import as_frames, retimed
 from robomill.video.clip import Packets, can_copy
@@ -75,13 +76,22 @@ def resampled(episode: Episode, fps: float | None, signs: str) -> Episode:
     note = f"Resampled from {episode.fps:g} to {fps:g} fps by {how} rows and images."
     note += " Video is re-encoded." * any(isinstance(c, Packets) for c in episode.cameras.values())
     action = with_signs(episode.meanings[ACTION], signs)
-    if any(own.is_mixed and own.action_type == "delta" for own in action.dimensions):
-        problem = "These actions were merged from deltas that change their rate in different ways."
-        raise Unreadable("setting-wrong", problem, "Merge its sources again, at the new rate.")
+    if any(own.keeps_rate and own.action_type == "delta" for own in action.dimensions):
+        problem = (
+            "These deltas cannot change their rate: they were merged from different kinds, or "
+            "they or the state were changed after their `delta` step."
+        )
+        remedy = "Merge their sources at the new rate, with `delta` after the other steps."
+        raise Unreadable("setting-wrong", problem, remedy)
     if any(dimension.kind == "increment" for dimension in action.dimensions):
         note += f" Delta actions are {'summed' if fps < episode.fps else 'divided'} to match."
     timeline = Timeline.at_rate(len(episode.rows), episode.fps, fps)
     changed = retimed(with_meaning(episode, ACTION, action), timeline, new_fps=fps)
+    if any(own.is_difference for own in action.dimensions):
+        places, values = differences_at(episode, timeline)
+        actions = to_numpy(changed.rows[ACTION]).copy()
+        actions.reshape(len(actions), -1)[:, places] = values
+        changed = with_column(changed, ACTION, to_column(actions))
     return replace(changed, meanings=episode.meanings, notes=[*changed.notes, note])
 
 

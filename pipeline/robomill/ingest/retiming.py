@@ -40,10 +40,8 @@ def retimed(
     With `is_cut` the user has thrown those frames away, and only how the episode began and ended
     is kept of them. Without `has_outcome`, the final reward and success belong to another episode.
     """
-    rows, frames = timeline.rows, np.arange(len(episode.rows))
+    rows, ends, frames = timeline.rows, timeline.ends, np.arange(len(episode.rows))
     is_frame_by_frame = np.array_equal(rows, frames[rows[0] : timeline.stop])
-
-    ends = np.maximum(rows, np.r_[rows[1:], timeline.stop] - 1)  # The last frame of each step.
 
     def following(key: str, values: Array, meaning: Meaning) -> Array:
         if meaning.kind in (None, "measurement") and is_next_observation(key):

@@ -63,6 +63,8 @@ def apply_transform(episode: Episode, transform: Transform, first: int, kept: ra
         episode = _with_values(episode, step.feature, column.picked(chosen), is_same)
     else:
         episode = _map(episode, step, kind)
+    if step.feature == ACTION and kind in ("select", "swap", "rotation"):
+        episode = _detached(episode)
     return _noted(episode, step.feature, kind)
 
 
@@ -70,10 +72,19 @@ def _noted(episode: Episode, feature: str, kind: str) -> Episode:
     return replace(episode, notes=[*episode.notes, f"{feature} is changed by a `{kind}` step."])
 
 
+def _detached(episode: Episode) -> Episode:
+    if (meaning := episode.meanings.get(ACTION)) is None:
+        return episode
+    dimensions = map(Dimension.detached, meaning.dimensions)
+    return with_meaning(episode, ACTION, meaning.with_dimensions(dimensions))
+
+
 def with_changed(episode: Episode, feature: str, keeps_its_dimensions: bool) -> Episode:
     """Let go of what the recording said about a feature, and that holds no longer."""
     if feature == ACTION:
         episode = replace(episode, built_range=None)
+    if feature == STATE:
+        episode = _detached(episode)
     if episode.task_pointers:  # Then only its states and actions vouch for an earlier hash.
         episode = replace(episode, earlier_hash=None)
     described = episode.modality
@@ -148,7 +159,8 @@ def _scaled(dimension: Dimension, factor: float, offset: float) -> Dimension:
     if not dimension.action_type:  # Only the values can give it one, and they count as scaled.
         return dimension
     scaled = dimension.scaled(factor, offset)
-    were_degrees = dimension.radians == 1 and np.isclose(abs(factor), np.pi / 180, rtol=0.03)
+    is_in_own_units = dimension.radians == 1 and not dimension.is_difference
+    were_degrees = is_in_own_units and np.isclose(abs(factor), np.pi / 180, rtol=0.03)
     return replace(scaled, radians=float(np.sign(factor))) if were_degrees else scaled
 
 

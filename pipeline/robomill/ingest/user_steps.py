@@ -163,7 +163,7 @@ def _left_of(meaning: Meaning, is_alike: bool) -> Meaning:
 
 
 def _as_stated(own: Dimension) -> Dimension:
-    return own if own.origin == "settings" else Dimension(own.group)
+    return own.detached() if own.origin == "settings" else Dimension(own.group)
 
 
 def _meaning_after(before: Episode, key: str, values: NDArray[Any], names: list[str]) -> Meaning:
