@@ -158,6 +158,20 @@ def test_where_it_may_be_a_new_episode_every_run_asks(tmp_path, lab, rewrite, ke
     assert _kept(tmp_path, keys) == [0, 1]
 
 
+@pytest.mark.parametrize("edit", [DROP, {"frames": [2, 9]}])
+def test_only_a_decision_about_the_new_episode_is_an_answer(tmp_path, lab, edit):
+    write_edits(tmp_path, {lab[2]: edit})
+    _kept(tmp_path)
+    _rewritten(tmp_path, [0, 1, 2], frames=slice(3, None))
+    now = _judged(tmp_path)[0].table["id"][2].as_py()
+    for other in ({"reviewed": True}, {"task": "wipe"}, {"labels": {"slip": [0, 1]}}):
+        write_edits(tmp_path, {lab[2]: edit, now: other})
+        assert _stops(tmp_path) == ["edit-unmatched"]
+    for answer in (edit, DROP):
+        write_edits(tmp_path, {lab[2]: edit, now: answer})
+        assert _stops(tmp_path) == []
+
+
 def test_an_excluded_file_is_followed_when_the_files_are_renumbered(tmp_path):
     def record(*seeds):
         shutil.rmtree(tmp_path / "in", ignore_errors=True)

@@ -50,18 +50,16 @@ class PlacedEdits:
 def decisions_in(edits: Mapping[str, Edit]) -> Iterator[str]:
     """What an output must remember, so that it can be read again with the same edits."""
     for name, edit in edits.items():
-        if _decision(edit):
+        if _decisions(edit):
             yield name
         if edit.transforms:
             yield _marks(name, edit)[-1]
 
 
-def _decision(edit: Edit) -> str | None:
-    """The verb for an edit without which the output would hold wrong data."""
+def _decisions(edit: Edit) -> list[str]:
+    """The verbs for what it says without which the output would hold wrong data."""
     given = edit.drop, edit.frames, edit.segments, edit.transforms, edit.labels
-    return next(
-        itertools.compress(("drops", "cuts", "splits", "transforms", "labels"), given), None
-    )
+    return list(itertools.compress(("drops", "cuts", "splits", "transforms", "labels"), given))
 
 
 def _marks(name: str, edit: Edit) -> list[str]:
@@ -315,6 +313,11 @@ def _add_steps(
         fields["transforms"] = steps
 
 
+def _answers(new: Edit | None, old: Edit) -> bool:
+    """A mere tag, say, does not tell whether the old decision is meant for this episode."""
+    return new is not None and (new.drop is not None or {*_decisions(old)} <= {*_decisions(new)})
+
+
 def unmatched_edits(
     catalog: Catalog, edits: Mapping[str, Edit], placed: PlacedEdits, gone: Sequence[str]
 ) -> Iterator[Finding]:
@@ -324,19 +327,20 @@ def unmatched_edits(
         return
     settled = {*map(short_name, [*gone, *catalog.decided_before]), *placed.segment_ids}
     missing = {name: own for own in catalog.missing for name in own.names}
-    open_ids = {
-        own.id or ""
-        for own in catalog.known
-        if own.id not in edits and not catalog.is_set_aside(own.recorded.place)
-    }
+    kept = {own.id or "" for own in catalog.known if not catalog.is_set_aside(own.recorded.place)}
+    unedited = kept - edits.keys()
     for rank, name in enumerate(name for name in unused if short_name(name) not in settled):
         edit, remembered = edits[name], missing.get(short_name(name))
-        what = _decision(edit) or "names"
+        what, *_ = _decisions(edit) or ["names"]
         if remembered is None:
             problem = f"The edits file {what} {name}, and no episode is known by that name."
-            near = rank < _MOST_HINTS and difflib.get_close_matches(name[:16], open_ids, 1, 0.8)
+            near = rank < _MOST_HINTS and difflib.get_close_matches(name[:16], unedited, 1, 0.8)
             remedy = f"Did you mean {near[0]}?" if near else "`robomill episodes` lists the ids."
-        elif suspects := [id_ for id_ in remembered.suspects or () if id_ in open_ids]:
+        elif suspects := [
+            id_
+            for id_ in remembered.suspects or ()
+            if id_ in kept and not _answers(edits.get(id_), edit)
+        ]:
             problem = (
                 f"The edits file {what} {name}, which was {remembered.label}. No episode is "
                 f"sure to be that one now, but {listed(suspects, 4)} may be."
