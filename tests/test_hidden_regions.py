@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 import robomill
+from robomill.catalog.segments import segment_id
 from robomill.core.errors import GateClosed, SettingsError
 from robomill.core.settings.exports import FORMATS
 from robomill.store import hub
@@ -210,3 +211,29 @@ def test_the_views_of_a_drifted_camera_do_not_show_the_region(tmp_path, monkeypa
     page = tmp_path / "out.report/index.html"
     assert 'alt="lab (3), episode' in page.read_text()
     assert shows_marker(embedded(page)) == (how is None)
+
+
+@pytest.mark.parametrize("codec", ["h264", "png"])
+def test_the_report_shows_a_segment_by_its_own_frames(tmp_path, codec):
+    def film(_, frames):
+        return np.concatenate([planted(frames[:10]), frames[10:]])
+
+    source = write_lerobot(tmp_path / "a", [24], cameras=[FRONT], codec=codec, pictures=film)
+    (take,) = ids_of(source)
+    first, second = (segment_id(take, frames) for frames in ([0, 10], [10, 24]))
+    edits = {take: {"segments": [{"frames": [0, 10]}, {"frames": [10, 24]}]}}
+    write_edits(tmp_path, edits | {first: {"transforms": [MASK]}, second: {"success": False}})
+    robomill.merge(source, tmp_path / "out", edits=tmp_path / "edits.yaml")
+    assert "front, frame 10" in (tmp_path / "out.report/index.html").read_text()
+    assert with_marker(tmp_path / "out") | with_marker(tmp_path / "out.report") == set()
+
+
+def test_a_repair_does_not_pass_over_the_masks_of_the_edits_file(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    write_edits(tmp_path, {ids_of(write_source(tmp_path / "a", [1]))[1]: {"transforms": [MASK]}})
+    done = cli("repair", "a", "-o", "out/a")
+    assert (done.code, with_marker(tmp_path / "out")) == (2, set())
+    for flag, is_shown in zip(re.findall("--set (edits=.*?)`", done.err), (0, 1), strict=True):
+        assert cli("repair", "a", "-o", "out/a", "--set", flag).code == 0
+        assert bool(with_marker(tmp_path / "out")) == is_shown
+    assert cli("repair", write_source(tmp_path / "b", first_take=7), "-o", "out/b").code == 0

@@ -15,6 +15,7 @@ from robomill.core.address import address_in
 from robomill.core.errors import GateClosed, SettingsError
 from robomill.core.findings import Unreadable, counted
 from robomill.core.settings import Source
+from robomill.core.settings.edits import load_edits
 from robomill.repair.view import write_view
 from robomill.report.occasion import Repairs
 from robomill.report.text import printable, report_text
@@ -23,6 +24,7 @@ from robomill.sources.files import list_files
 from robomill.sources.formats import format_of, open_recording
 from robomill.sources.lerobot.metadata import read_metadata
 from robomill.sources.recording import Recording
+from robomill.stages.inputs import EDITS_FILE
 from robomill.store.buckets.fetch import temporary_copy
 from robomill.store.swap import require_unedited
 from robomill.store.workspace import refuse_overlap
@@ -66,6 +68,7 @@ def _repair(path: Path, output: Path | None, options: Options) -> int:
         options |= _guessed_range(view, options) | _KEEP_WHAT_IS_SOUND
         try:
             if output:
+                _refuse_unapplied_masks(view, options)
                 repairs = Repairs(fixed.steps, fixed.refused)
                 report = merge_checked(view, target, options, repairs).report
             else:
@@ -82,6 +85,20 @@ def _repair(path: Path, output: Path | None, options: Options) -> int:
     done = f"Wrote {output}" if output else "With -o DIR, this would be written"
     print(f"{done}: {kept}, {counted(totals.frames, 'frame')}, with new indices, totals and stats.")
     return 0
+
+
+def _refuse_unapplied_masks(view: Path, options: Options) -> None:
+    """Other edits follow the copy when it is merged, but it may also be passed on as it is."""
+    edits = {} if "edits" in options else load_edits(Path(EDITS_FILE))
+    if not any(edit.changes_images for edit in edits.values()):
+        return
+    with looking_at(view, {**options, "edits": Path(EDITS_FILE).absolute()}) as project:
+        _, placed = project.catalog_of(list(project.settings.sources))
+    if any(edits[name].changes_images for name in placed.used):
+        raise SettingsError(
+            f"{EDITS_FILE} changes images of this dataset, but `repair` does not apply it. "
+            f"Add `--set edits={EDITS_FILE}`, or for the recorded images `--set edits=null`."
+        )
 
 
 def _say(*lines: str) -> None:

@@ -78,7 +78,8 @@ def _cameras(verdict: Verdict, member: CatalogEpisode, episode: Episode) -> dict
     is_unknown = member.record.id is None or member.place in misplaced(_source_of(verdict, member))
     if is_unsettled or is_unknown or verdict.catalog.is_set_aside(member.place):
         return {}
-    return shown_cameras(episode, ImageSteps.of(member.part.shard.recipe, member.part.shard.edit))
+    recipe, edit = member.part.shard.recipe, member.part.shard.edit
+    return shown_cameras(episode, ImageSteps.of(recipe, edit), edit.frames if edit else None)
 
 
 def _drift_evidence(verdict: Verdict, drifted: Drifted, finding: ReportedFinding) -> Evidence:

@@ -24,6 +24,8 @@ class ShownCamera:
     recorded: Camera
     steps: ImageSteps
     size: tuple[int, int]
+    # Of a cut episode. The frames around it may be a segment that has a mask of its own.
+    cut: tuple[int, int] | None = None
 
     def images_from(self, first: int) -> Iterator[tuple[int, Picture]]:
         """With their frames. Only video can start at `first`; other images start at 0."""
@@ -43,25 +45,29 @@ class ShownCamera:
 
     def image_near(self, frame: int, most_skipped: int) -> tuple[int, Image.Image] | None:
         """With its frame: an earlier one if the video ends first, or too many lie before it."""
+        first, stop = self.cut or (0, frame + 1)
+        frame = max(first, min(frame, stop - 1))
         with as_findings([]), reading():
             if isinstance(camera := self.recorded, Packets):
                 held = read_index(camera.clip.path).frame_count - camera.clip.first_frame
-                frame = max(0, min(frame, held - 1, camera.clip.frame_count - 1))
+                frame = max(first, min(frame, held - 1, camera.clip.frame_count - 1))
             else:
-                frame = min(frame, most_skipped)
+                frame = min(frame, first + most_skipped)
             for at, pixels in self.images_from(frame):
                 if at == frame:
                     return frame, as_image(pixels)
         return None
 
 
-def shown_cameras(episode: Episode, steps: ImageSteps | None) -> dict[str, ShownCamera]:
+def shown_cameras(
+    episode: Episode, steps: ImageSteps | None, cut: tuple[int, int] | None = None
+) -> dict[str, ShownCamera]:
     """None at all if a step misfits, since it may have been meant for any of them."""
     with contextlib.suppress(Unreadable):
         if steps:
             changed = steps.apply(episode).cameras
             return {
-                name: ShownCamera(name, camera, steps, changed[name].size)
+                name: ShownCamera(name, camera, steps, changed[name].size, cut)
                 for name, camera in episode.cameras.items()
             }
     return {}
@@ -69,8 +75,7 @@ def shown_cameras(episode: Episode, steps: ImageSteps | None) -> dict[str, Shown
 
 def misplaced(source: IngestedSource) -> set[Place]:
     """The episodes whose video may be that of another, whose edit hides a part of it."""
-    edits = ((shard.files.name, shard.edit.transforms) for shard in source.edited if shard.edit)
-    hiding = {name for name, steps in edits if any(step.image_step for step in steps or ())}
+    hiding = {own.files.name for own in source.edited if own.edit and own.edit.changes_images}
     faults = (f for f in source.findings if f.recording in hiding and f.code.startswith("video-"))
     return {place_of(finding) for finding in faults}
 

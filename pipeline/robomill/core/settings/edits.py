@@ -115,6 +115,10 @@ class Edit(Section):
         return self.model_dump(mode="json", exclude={"note"}, exclude_none=True)
 
     @property
+    def changes_images(self) -> bool:
+        return any(step.image_step for step in self.transforms or ())
+
+    @property
     def stretches(self) -> list[Stretch]:
         """Those of its segments, subtasks and labels."""
         told: tuple[Segment | Subtask, ...] = (*(self.segments or ()), *(self.subtasks or ()))
