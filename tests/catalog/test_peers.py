@@ -183,3 +183,21 @@ def test_the_noise_that_all_deltas_have_is_no_fault_where_it_is_most_of_the_acti
 
     source = write_lerobot(tmp_path / "a", [60] * 7, cameras=(), columns=reaching)
     assert "action-noise" not in {finding.code for finding in robomill.check(source).findings}
+
+
+def test_a_comparison_is_made_once_and_again_after_a_change(tmp_path, monkeypatch):
+    source = write_carrying(tmp_path / "a", ways_with(24, misses=[3]))
+
+    def merged(name, **options):
+        robomill.merge(source, tmp_path / name, **options)
+        findings = json.loads((tmp_path / f"{name}.report/report.json").read_text())["findings"]
+        return [(own["problem"], own["frames"]) for own in findings if own["code"] == peers.CODE]
+
+    first = merged("out")
+    with monkeypatch.context() as patch:
+        patch.delattr(peers, "conduct_of")
+        assert merged("out") == first != []
+    edits = {robomill.episodes(source)[3].id: {"frames": [5, first[0][1][1]]}}
+    (tmp_path / "edits.yaml").write_text(json.dumps(edits))
+    options = {"edits": tmp_path / "edits.yaml"}
+    assert merged("out", **options) == merged("fresh", **options) != first

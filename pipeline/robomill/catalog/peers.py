@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+import xxhash
 
 from robomill.catalog.episode import CatalogEpisode, Place, place_of, read_arrays
 from robomill.checks.peers.conduct import Conduct, conduct_of
@@ -24,6 +25,7 @@ from robomill.checks.peers.traces import (
     standardised,
 )
 from robomill.core.batch import Array
+from robomill.core.digest import STAGE_VERSIONS, digest_of
 from robomill.core.episode import ACTION
 from robomill.core.findings import Finding
 from robomill.core.fixes import LEAVE_OUT
@@ -49,14 +51,35 @@ class _Value(NamedTuple):
         return f"{self.feature}[{self.dimension}]" + f" ({self.name})" * bool(self.name)
 
 
+class _Fault(NamedTuple):
+    problem: str
+    frames: tuple[int, int]
+    value: _Value | None
+
+
+class _Outcome(NamedTuple):
+    scores: list[float]
+    faults: dict[int, _Fault]  # By the member's place in the cohort.
+
+
+@dataclass
+class Outcomes:
+    """Of cohorts, by a key of all that decides them. They take longer than all other rules."""
+
+    by_key: dict[str, _Outcome] = field(default_factory=dict)
+
+
 @dataclass
 class Comparison:
+    outcomes: Outcomes = field(default_factory=Outcomes)
     disagreements: dict[Place, float] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     not_checked: list[tuple[str, str]] = field(default_factory=list)  # The code, and the reason.
 
 
-def compare_with_peers(episodes: Sequence[CatalogEpisode], faulty: Collection[Place]) -> Comparison:
+def compare_with_peers(
+    episodes: Sequence[CatalogEpisode], faulty: Collection[Place], known: Outcomes
+) -> Comparison:
     """The `faulty` are nobody's peers. They get a figure, but no second finding."""
     layouts = {id(episode.layout): episode.layout for episode in episodes if episode.layout}
     shapes = {key: _shape(layout) for key, layout in layouts.items()}
@@ -74,7 +97,7 @@ def compare_with_peers(episodes: Sequence[CatalogEpisode], faulty: Collection[Pl
             for cohort in np.array_split(members, math.ceil(len(members) / _MOST_PEERS)):
                 packed = np.frombuffer(b"".join(map(stored.__getitem__, cohort)), "<f4")
                 traces = packed.reshape(len(cohort), SAMPLES, -1)
-                _compare([episodes[at] for at in cohort], traces, faulty, result)
+                _compare([episodes[at] for at in cohort], traces, faulty, known, result)
     sound = sum(episode.layout is not None for episode in episodes)
     if left := sound - len(result.disagreements):
         why = f"it takes {_LEAST_PEERS} sound episodes of a task, of {_LEAST_FRAMES} frames or more"
@@ -115,7 +138,11 @@ def _lots(groups: Sequence[list[int]]) -> Iterator[list[list[int]]]:
 
 
 def _compare(
-    members: Sequence[CatalogEpisode], traces: Traces, faulty: Collection[Place], result: Comparison
+    members: Sequence[CatalogEpisode],
+    traces: Traces,
+    faulty: Collection[Place],
+    known: Outcomes,
+    result: Comparison,
 ) -> None:
     peers = np.zeros(len(members), bool)  # Copies count once.
     peers[
@@ -124,8 +151,27 @@ def _compare(
     if peers.sum() < _LEAST_PEERS:
         return
     assert members[0].layout
-    values = _values(members[0].layout, SITUATION)
-    sent = _values(members[0].layout, [ACTION])
+    values, sent = (_values(members[0].layout, keys) for keys in (SITUATION, [ACTION]))
+    frames = [(e.record.length, e.record.first_row, e.record.stretch) for e in members]
+    was_faulty = [e.place in faulty or _is_corrected(e) for e in members]
+    given = xxhash.xxh3_128_hexdigest(traces.data), values, sent, frames, peers.tolist(), was_faulty
+    key = digest_of(STAGE_VERSIONS["peers"], given)
+    outcome = known.by_key.get(key) or _outcome(members, traces, values, sent, peers, was_faulty)
+    result.outcomes.by_key[key] = outcome
+    result.disagreements.update(zip((e.place for e in members), outcome.scores, strict=True))
+    for at, fault in outcome.faults.items():
+        if members[at].place not in faulty:
+            result.findings.append(_finding(members[at], *fault))
+
+
+def _outcome(
+    members: Sequence[CatalogEpisode],
+    traces: Traces,
+    values: Sequence[_Value],
+    sent: Sequence[_Value],
+    peers: Array,
+    was_faulty: Sequence[bool],
+) -> _Outcome:
     recorded, commands, around = np.split(traces, [len(values), len(values) + len(sent)], axis=2)
     (states, spreads), (actions, _) = (standardised(own, peers) for own in (recorded, commands))
     lengths = np.array([episode.record.length for episode in members])
@@ -134,21 +180,18 @@ def _compare(
     motions = motions_of(recorded, around, states)
     effects = effects_of(motions, actions, are_whole(lengths), conduct.nearest, peers)
     each = np.array([effects.scores, endings.scores, conduct.stalling, conduct.acting], float)
-    each /= _doubts(each, np.array([e.place in faulty or _is_corrected(e) for e in members]))
-    scores = each.max(axis=0).round(3)
-    result.disagreements.update(zip((e.place for e in members), scores.tolist(), strict=True))
+    each /= _doubts(each, np.array(was_faulty))
+    scores, faults = each.max(axis=0).round(3), {}
     for at in np.flatnonzero(scores > 1).tolist():
-        if members[at].place in faulty:
-            continue
         if each[:, at].argmax() == 0:
-            finding = _other_effect(members[at], sent[effects.worst[at]], effects.errors[at])
+            faults[at] = _other_effect(members[at], sent[effects.worst[at]], effects.errors[at])
         elif each[1, at] >= 1:
             worst = int(endings.worst[at])
             end, miss = traces[at, -1, worst], endings.misses[at, worst] * spreads[worst]
-            finding = _other_end(members[at], values[worst], end, miss, conduct.unlike[at])
+            faults[at] = _other_end(members[at], values[worst], end, miss, conduct.unlike[at])
         else:
-            finding = _other_conduct(members[at], conduct, at, each[2, at] > each[3, at])
-        result.findings.append(finding)
+            faults[at] = _other_conduct(members[at], conduct, at, each[2, at] > each[3, at])
+    return _Outcome(scores.tolist(), faults)
 
 
 def _is_corrected(episode: CatalogEpisode) -> bool:
@@ -162,18 +205,18 @@ def _doubts(scores: Array, was_faulty: Array) -> Array:
     return np.asarray(1 + (_BEYOND_DOUBT - 1) * np.interp(share, _RARE_AND_COMMON, [1, 0]))
 
 
-def _other_effect(episode: CatalogEpisode, value: _Value, errors: Array) -> Finding:
+def _other_effect(episode: CatalogEpisode, value: _Value, errors: Array) -> _Fault:
     frames = _frames(episode, *_stretch(errors - 1))
     problem = (
         f"{value} is not the action with which the task's other episodes move like this, most of "
         f"all in frames {frames[0]} to {frames[1] - 1}."
     )
-    return _finding(episode, problem, frames, value)
+    return _Fault(problem, frames, value)
 
 
 def _other_end(
     episode: CatalogEpisode, value: _Value, end: float, miss: float, unlike: Array
-) -> Finding:
+) -> _Fault:
     """It has left the others' way from where it stays unlike them on the whole."""
     excess = unlike - (unlike.min() + unlike[-SAMPLES // 3 :].mean()) / 2
     first = min(int(excess[::-1].cumsum()[::-1].argmax()), SAMPLES - 2)
@@ -183,10 +226,10 @@ def _other_end(
         f"theirs near {end - miss:.3g} from such a start. It departs from them in frames "
         f"{frames[0]} to {frames[1] - 1}."
     )
-    return _finding(episode, problem, frames, value)
+    return _Fault(problem, frames, value)
 
 
-def _other_conduct(episode: CatalogEpisode, conduct: Conduct, at: int, stalls: bool) -> Finding:
+def _other_conduct(episode: CatalogEpisode, conduct: Conduct, at: int, stalls: bool) -> _Fault:
     is_unlike = conduct.is_stalled[at] if stalls else conduct.unlike[at] > 1
     first, last = _stretch(is_unlike - 0.4)
     frames = _frames(episode, first, min(last + stalls, SAMPLES - 1))
@@ -199,7 +242,7 @@ def _other_conduct(episode: CatalogEpisode, conduct: Conduct, at: int, stalls: b
         f"For {is_unlike.mean():.0%} of its time it {what}, most of all in frames {frames[0]} to "
         f"{frames[1] - 1}."
     )
-    return _finding(episode, problem, frames, None)
+    return _Fault(problem, frames, None)
 
 
 def _stretch(excess: Array) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from robomill.catalog.episode import CatalogEpisode, Place, place_of, read_arrays
-from robomill.catalog.peers import compare_with_peers
+from robomill.catalog.peers import Outcomes, compare_with_peers
 from robomill.checks.measures.assess import assess
 from robomill.checks.measures.signals import Signals
 from robomill.core.digest import digest_of
@@ -63,6 +63,7 @@ class IngestedSource:
     notes: list[str] = field(default_factory=list)
     unmeasured: list[tuple[str, str]] = field(default_factory=list)  # Codes, and the reason.
     corrections: dict[Place, Transforms] = field(default_factory=dict)  # By `curate`.
+    outcomes: Outcomes = field(default_factory=Outcomes)  # Of comparing its episodes.
     has_timestamps: bool = True
     fps: float | None = None
 
@@ -149,7 +150,8 @@ def _measure(source: IngestedSource) -> Iterator[Finding]:
 
 def _compare(source: IngestedSource) -> list[Finding]:
     faulty = {place_of(finding) for finding in source.findings if finding.is_harmful}
-    found = compare_with_peers(source.episodes, faulty)
+    found = compare_with_peers(source.episodes, faulty, source.outcomes)
+    source.outcomes = found.outcomes
     for at, episode in enumerate(source.episodes if found.disagreements else ()):
         measures = replace(episode.measures, disagreement=found.disagreements.get(episode.place))
         source.episodes[at] = replace(episode, measures=measures)

@@ -54,7 +54,7 @@ class Timeline:
     @property
     def ends(self) -> Times:
         """The last frame of each row's step."""
-        return np.maximum(self.rows, np.r_[self.rows[1:], self.stop] - 1)
+        return np.asarray(np.maximum(self.rows, np.append(self.rows[1:], self.stop) - 1))
 
     def within(self, times: Times) -> Times:
         """Move what happened before or after the rows into their first or last step."""

@@ -1,6 +1,7 @@
 """One run's way from its inputs to the verdict: ingest, recognise, edit, and apply the rules."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from robomill.catalog.history import History
 from robomill.catalog.identity import identities_of, share_names
 from robomill.catalog.labels import with_labels_everywhere
 from robomill.catalog.overlaps import find_overlaps
+from robomill.catalog.peers import Outcomes
 from robomill.catalog.rules import apply_decisions, apply_rules
 from robomill.catalog.segments import with_segments
 from robomill.catalog.source import IngestedSource, as_edited, gather_source
@@ -23,6 +25,7 @@ from robomill.stages.cache import Cache, Glance
 from robomill.stages.inputs import Inputs
 from robomill.stages.opening import open_inputs
 from robomill.stages.remembering import first_history, recall, remember
+from robomill.store.records import load, save
 
 
 class Project:
@@ -102,7 +105,12 @@ class Project:
         }
         if self.cache.build(list(shards.values()), retry, f"the edits of {source.name}"):
             self.with_news.add(source.name)
-        return as_edited(source, shards, self.settings.severity)
+        file = self.workspace.comparison(source.name)
+        known = load(file, Outcomes) or Outcomes()
+        edited = as_edited(replace(source, outcomes=known), shards, self.settings.severity)
+        if isinstance(self.cache, Cache) and edited.outcomes != known:
+            save(file, edited.outcomes)
+        return edited
 
     def verdict(self) -> Verdict:
         self.read(list(self.settings.sources))

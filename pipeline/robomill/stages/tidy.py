@@ -83,6 +83,8 @@ def prune_cache(project: Project, everything: bool = False) -> int:
     keys = {key for found in map(read_stamp, folders) if found for key in found.reusable.values()}
     parts = {part for key in keys for part in key.split("-")}
     unused += [path for path in workspace.sorted_rows.glob("*") if path.stem not in parts]
+    compared = set(map(workspace.comparison, () if everything else project.settings.sources))
+    unused += [path for path in workspace.comparisons.glob("*") if path not in compared]
     remote = [name for name, source in project.settings.sources.items() if is_address(source.path)]
     unused += [copy for copy in workspace.copies.glob("*") if everything or copy.name not in remote]
     for folder in (workspace.root, workspace.state, workspace.catalog.parent, project.report):

@@ -9,6 +9,7 @@ from pathlib import Path
 import filelock
 
 from robomill import log
+from robomill.core.digest import digest_of
 from robomill.core.errors import SettingsError
 from robomill.core.findings import listed
 from robomill.core.sides import TRAIN, Side
@@ -31,6 +32,7 @@ class Workspace:
         self.state = self.root / STATE
         self.cache = self.state / "cache"
         self.sorted_rows = self.state / "sorted"  # For the quantiles of the datasets.
+        self.comparisons = self.state / "peers"
         self.copies = self.state / "remote"  # Of the sources that lie in object storage.
         self.scratch = self.state / "scratch"
         self.lock_file = self.state / "lock"
@@ -55,6 +57,10 @@ class Workspace:
 
     def mixture(self, name: str) -> Path:
         return self.root / "mixtures" / name
+
+    def comparison(self, source: str) -> Path:
+        """Of a source's episodes with one another."""
+        return self.comparisons / f"{digest_of(source)}.json"
 
     def place_of(self, folder: Path) -> str:
         """What a folder's stamp calls it. This stays true when the whole project is moved."""
