@@ -6,8 +6,10 @@ from scipy.spatial.transform import Rotation
 
 import robomill
 from robomill.catalog import peers
+from robomill.stages.project import open_project
 from tests.kit.carrying import carrying, ways_with, write_carrying
 from tests.kit.lerobot import STATE, write_lerobot
+from tests.kit.running import write_settings
 
 
 def _found(source, **options):
@@ -188,16 +190,16 @@ def test_the_noise_that_all_deltas_have_is_no_fault_where_it_is_most_of_the_acti
 def test_a_comparison_is_made_once_and_again_after_a_change(tmp_path, monkeypatch):
     source = write_carrying(tmp_path / "a", ways_with(24, misses=[3]))
 
-    def merged(name, **options):
-        robomill.merge(source, tmp_path / name, **options)
-        findings = json.loads((tmp_path / f"{name}.report/report.json").read_text())["findings"]
-        return [(own["problem"], own["frames"]) for own in findings if own["code"] == peers.CODE]
+    def compared(output):
+        verdict = open_project(write_settings(tmp_path, {"a": "a"}, output=output)).verdict()
+        findings = [finding for finding in verdict.findings if finding.code == peers.CODE]
+        return findings, verdict.table["disagreement"].to_pylist()
 
-    first = merged("out")
+    first = compared("build")
+    assert [finding.episode for finding in first[0]] == [3]
     with monkeypatch.context() as patch:
         patch.delattr(peers, "conduct_of")
-        assert merged("out") == first != []
-    edits = {robomill.episodes(source)[3].id: {"frames": [5, first[0][1][1]]}}
+        assert compared("build") == first
+    edits = {robomill.episodes(source)[3].id: {"frames": [5, first[0][0].frames[1]]}}
     (tmp_path / "edits.yaml").write_text(json.dumps(edits))
-    options = {"edits": tmp_path / "edits.yaml"}
-    assert merged("out", **options) == merged("fresh", **options) != first
+    assert compared("build") == compared("fresh") != first
