@@ -22,7 +22,7 @@ from robomill.writers.lerobot.writer import LeRobotWriter
 from robomill.writers.plan import whole_plan
 from tests.kit import marks
 from tests.kit.formats import write_aloha, write_robomimic
-from tests.kit.lerobot import FRONT, STATE, WRIST, write_lerobot
+from tests.kit.lerobot import FRONT, STATE, WRIST, edit_info, write_lerobot
 from tests.kit.motions import run_steps
 from tests.kit.oracle import assert_sound, assert_stats, decode, episodes_of, read_json, rows_of
 from tests.kit.running import materialize, write_settings
@@ -291,8 +291,44 @@ def test_relative_actions_have_their_own_labelled_stats(recorded):
     notes = [
         read_stamp(recorded / f"build/stats/{name}").summary["notes"] for name in ("arm", "sim")
     ]
-    assert notes[0][0].endswith("""chunk_size=16 '--policy.relative_exclude_joints=["z"]'""")
+    assert "--policy.chunk_size=16 --policy.n_action_steps=8 " in notes[0][0]
+    assert notes[0][0].endswith("""'--policy.relative_exclude_joints=["z"]'""")
     assert "gets absolute stats" in notes[1][0]
+
+
+_SWAPPED_ARMS = {
+    "state": {"left_arm": {"start": 0, "end": 2}, "right_arm": {"start": 2, "end": 4}},
+    "action": {"right_arm": {"start": 0, "end": 2}, "left_arm": {"start": 2, "end": 3}},
+}
+
+
+@pytest.mark.parametrize(
+    ("source", "modality", "said"),
+    [
+        ({"action_type": "delta"}, None, "dimension 0 of the action is a delta"),
+        ({"transforms": [{"delta": {}}], "action_range": [-20, 20]}, None, "is a delta"),
+        ({}, _SWAPPED_ARMS, "right_arm is dimension 0 of the action, but 2 of the state"),
+    ],
+)
+def test_relative_actions_stop_where_the_state_is_not_theirs(tmp_path, source, modality, said):
+    root = write_lerobot(tmp_path / "a", cameras=(), names=None)
+    if modality:
+        (root / "meta/modality.json").write_text(json.dumps(modality))
+    sources, relative = {"a": {"path": "a", **source}}, {"relative_actions": True}
+    with pytest.raises(SettingsError, match=said):
+        run_steps(write_settings(tmp_path, sources, normalization=relative))
+    assert not list(tmp_path.glob("build/training/*"))
+
+
+def test_a_stored_relative_folder_opens_whatever_the_order_of_its_names(tmp_path):
+    """Release 0.2.0 wrote such folders."""
+    write_lerobot(tmp_path / "a", cameras=())
+    run_steps(write_settings(tmp_path, {"a": "a"}, normalization={"relative_actions": True}))
+    folder = tmp_path / "build/training/train/default"
+    copy = shutil.copytree(folder, tmp_path / "copy", copy_function=shutil.copyfile)
+    (copy / ".robomill.json").unlink()
+    edit_info(copy, lambda info: info["features"][STATE].update(names=["w", "x", "y", "z"]))
+    np.testing.assert_equal(WindowDataset(copy)[3], WindowDataset(folder)[3])
 
 
 def test_the_frame_cache_gives_the_same_items_and_states_its_size_first(recorded):

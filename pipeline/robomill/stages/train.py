@@ -94,7 +94,9 @@ def make_training(project: Project, embodiment: str) -> Trained:
             staged[side] = folder
         staged_stats = stack.enter_context(staging(workspace))
         settings, frames = project.settings, frames_key(project, embodiment)
-        stats, folders = complete_training(settings, embodiment, frames, staged, staged_stats)
+        stats, folders = complete_training(
+            settings, embodiment, whole.selection.layout, frames, staged, staged_stats
+        )
         outcomes = check_training(staged, staged_stats, stats.mode, passed_verdict(project).takes)
         stats = replace(stats, outcomes=outcomes)
         if all(outcome.passed for outcome in outcomes):

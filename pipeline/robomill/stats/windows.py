@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from robomill.core.episode import ACTION, STATE
 from robomill.core.errors import SettingsError
 from robomill.core.layout import Layout
+from robomill.core.meaning import counterparts
 from robomill.stats.exact import Stats, exact_stats
 from robomill.stats.trainers import dimension_mask
 from robomill.video.index import Ints
@@ -62,11 +63,16 @@ def paired(layout: Layout, mask: Mask, setting: str) -> Mask:
                 f"{setting}: dimension {at} of the action is a delta already, so the state cannot "
                 "be subtracted from it. If it is none, set `action_type`."
             )
-    for at, (name, is_relative) in enumerate(zip(action.names, mask, strict=False)):
-        if is_relative and name in state.names and state.names[at : at + 1] != (name,):
+    places = dict(enumerate(counterparts(action.meaning, state.meaning, (), ())))  # By groups.
+    for at, name in enumerate(action.names[: len(mask)]):
+        if name in state.names:
+            places[at] = at if state.names[at : at + 1] == (name,) else state.names.index(name)
+    for at, place in places.items():
+        if mask[at] and place not in (at, None):
+            what = action.names[at] if action.names else action.meaning.dimensions[at].group
             raise SettingsError(
-                f"{setting}: {name} is dimension {at} of the action, but {state.names.index(name)} "
-                "of the state, so another value would be subtracted. Give both the same order."
+                f"{setting}: {what} is dimension {at} of the action, but {place} of the state, so "
+                "another value would be subtracted. Give both the same order."
             )
     return mask
 

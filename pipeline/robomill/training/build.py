@@ -10,11 +10,12 @@ import numpy as np
 
 from robomill.core.episode import ACTION, STATE
 from robomill.core.errors import SettingsError
+from robomill.core.layout import Layout
 from robomill.core.settings.schema import Mode, Settings
 from robomill.core.sides import TRAIN, Side
 from robomill.stats.exact import Stats
 from robomill.stats.trainers import openpi_stats, openvla_mask, openvla_stats
-from robomill.stats.windows import window_counts
+from robomill.stats.windows import relative_mask, window_counts
 from robomill.store.records import save
 from robomill.training.card import CARD_FILE, TrainingCard
 from robomill.training.checks import RELATIVE_STATS, Outcome
@@ -55,11 +56,12 @@ class StatsSummary:
 def complete_training(
     settings: Settings,
     embodiment: str,
+    layout: Layout,
     frames_key: str | None,
     folders: Mapping[Side, Path],
     stats_folder: Path,
 ) -> tuple[StatsSummary, dict[Side, FolderSummary]]:
-    """Each of `folders` holds its split's dataset."""
+    """Each of `folders` holds its split's dataset. Only `layout` knows what the values mean."""
     datasets = {side: WrittenDataset(folder) for side, folder in folders.items()}
     train, windows, mode = datasets[TRAIN], settings.windows, settings.normalization.mode
     if not window_counts(train.lengths, windows.horizon, *windows.pads).any():
@@ -68,7 +70,7 @@ def complete_training(
             "Shorten the horizon, or pad more with `pad_after`."
         )
     stats: dict[str, Stats] = json.loads((train.folder / "meta/stats.json").read_bytes())
-    relative = _write_norm_stats(stats_folder, settings, embodiment, train, stats)
+    relative = _write_norm_stats(stats_folder, settings, embodiment, layout, train, stats)
     size = settings.frame_cache.image_size if settings.frame_cache else None
     steps = (windows.horizon, windows.n_obs_steps, windows.n_action_steps, *windows.pads)
     card = TrainingCard(embodiment, None, mode, *steps, relative and relative.own, size, frames_key)
@@ -91,6 +93,7 @@ def _write_norm_stats(
     folder: Path,
     settings: Settings,
     embodiment: str,
+    layout: Layout,
     train: WrittenDataset,
     stats: dict[str, Stats],
 ) -> Relative | None:
@@ -103,7 +106,8 @@ def _write_norm_stats(
         "dataset_statistics.json": {embodiment: openvla_stats(stats, len(train.lengths), scaled)},
     }
     if normalization.relative_actions:
-        relative = relative_stats(train, windows, normalization.absolute_dimensions)
+        mask = relative_mask(layout, normalization.absolute_dimensions)
+        relative = relative_stats(train, windows, mask)
         files["norm_stats_relative.json"] = {
             "norm_stats": openpi_stats(stats | {ACTION: relative.for_openpi}),
             "actions_are": "relative to the state at the first step of each of openpi's chunks",

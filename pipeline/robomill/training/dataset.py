@@ -13,7 +13,8 @@ from robomill.core.address import address_in
 from robomill.core.episode import ACTION, STATE
 from robomill.core.errors import NotTrainingData
 from robomill.core.findings import listed
-from robomill.stats.windows import reference, relative_mask, relative_windows
+from robomill.stats.trainers import dimension_mask
+from robomill.stats.windows import reference, relative_windows
 from robomill.store.buckets.remote_folder import RemoteFolder
 from robomill.store.lease import Replaced
 from robomill.store.records import parse
@@ -62,7 +63,8 @@ class WindowDataset(WindowItems):
         self._mask = None
         if card.relative_actions:
             stats = stats | {ACTION: card.relative_actions.stats}
-            self._mask = relative_mask(data.layout, card.relative_actions.absolute_dimensions)
+            absolute = card.relative_actions.absolute_dimensions
+            self._mask = ~dimension_mask(data.layout.columns[ACTION], absolute, "The training card")
         self.normalizers = {key: Normalizer(stats[key], card.mode) for key in keys}
         self._telling = parse(data.read(TOLD_FILE), Telling) or Telling()
         known = [key for key in data.info.features if key not in self.cameras]

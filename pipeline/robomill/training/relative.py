@@ -2,7 +2,6 @@
 
 import json
 import shlex
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from robomill.core.episode import ACTION, STATE
 from robomill.core.settings.training import Windows
 from robomill.stats.exact import Stats
-from robomill.stats.windows import Mask, chunk_stats, relative_mask, window_stats
+from robomill.stats.windows import Mask, chunk_stats, window_stats
 from robomill.training.card import RelativeActions
 from robomill.training.written import WrittenDataset
 
@@ -22,8 +21,8 @@ class Relative(NamedTuple):
     note: str  # What to tell lerobot-train, or why it gets no such stats.
 
 
-def relative_stats(train: WrittenDataset, windows: Windows, absolute: Sequence[int]) -> Relative:
-    mask, horizon = relative_mask(train.layout, absolute), windows.horizon
+def relative_stats(train: WrittenDataset, windows: Windows, mask: Mask) -> Relative:
+    horizon = windows.horizon
 
     def over(n_obs_steps: int, pads: tuple[int, int]) -> Stats:
         rows = train.arrays([ACTION, STATE])
@@ -35,7 +34,9 @@ def relative_stats(train: WrittenDataset, windows: Windows, absolute: Sequence[i
     if obstacle := _obstacle(train, mask, horizon):
         return Relative(own, openpi, None, f"lerobot-train gets absolute stats, since {obstacle}")
     kept = json.dumps([names[at] for at in own.absolute_dimensions])
-    flags = "use_relative_actions=true", f"chunk_size={horizon}", f"relative_exclude_joints={kept}"
+    # pi0 executes 50 steps by default, and refuses a shorter chunk.
+    steps = f"chunk_size={horizon}", f"n_action_steps={min(windows.n_action_steps, horizon)}"
+    flags = "use_relative_actions=true", *steps, f"relative_exclude_joints={kept}"
     note = f"give lerobot-train {shlex.join(f'--policy.{flag}' for flag in flags)}"
     # LeRobot's chunks start at the state's frame, and none reaches past its episode.
     return Relative(own, openpi, over(1, (0, 0)), note)
