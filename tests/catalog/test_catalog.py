@@ -78,6 +78,16 @@ def test_the_command_lists_sorts_and_filters_a_project_as_it_is_now(tmp_path, cl
     assert snapshot(tmp_path / "build") == before
 
 
+def test_the_table_says_in_full_why_an_episode_is_not_kept(tmp_path, cli):
+    source = write_lerobot(tmp_path / "a", [6, 9], cameras=())
+    assert "reason" not in cli("episodes", source).out
+    call = "episodes", source, "--action-range", 5, 6, "--exclude", 0
+    reasons = [row["reason"] for row in json.loads(cli(*call, "--json").out)]
+    _, *lines, _ = cli(*call).out.splitlines()
+    assert len(set(reasons)) == 2
+    assert all(line.endswith(reason) for line, reason in zip(lines, reasons, strict=True))
+
+
 @pytest.mark.parametrize(
     "where",
     [

@@ -47,18 +47,20 @@ def episodes(
 
 
 def _print_table(rows: Sequence[CatalogRow], sort: str | None) -> None:
-    """The column that the rows are sorted by is always shown."""
-    columns = list(dict.fromkeys([*_SHOWN, *(sort or "").lstrip("-").split()[:1]]))
-    cells = [[_shown(getattr(row, column)) for column in columns] for row in rows]
+    """The column that the rows are sorted by is shown too, and `reason` if any row has one."""
+    reason = ["reason"] if any(row.reason for row in rows) else []
+    columns = list(dict.fromkeys([*_SHOWN, *(sort or "").lstrip("-").split()[:1], *reason]))
+    cells = [[_shown(row, column) for column in columns] for row in rows]
     print(tabulate(cells, columns, "plain", disable_numparse=bool(rows)))
     print(counted(len(rows), "episode"))
 
 
-def _shown(value: object) -> str:
+def _shown(row: CatalogRow, column: str) -> str:
+    value = getattr(row, column)
     if isinstance(value, float):
         return f"{value:.4g}"
     text = printable(_plain(value)).replace("\n", " ")
-    is_whole = isinstance(value, list) or len(text) <= _LONGEST_TEXT
+    is_whole = column == "reason" or isinstance(value, list) or len(text) <= _LONGEST_TEXT
     return text if is_whole else f"{text[: _LONGEST_TEXT - 3]}..."
 
 
