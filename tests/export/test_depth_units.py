@@ -10,9 +10,10 @@ import pytest
 from PIL import Image
 
 import robomill
+from tests.kit.formats import write_aloha
 from tests.kit.lerobot import edit_info, write_lerobot
 from tests.kit.oracle import read_json
-from tests.kit.reading import pictures_of
+from tests.kit.reading import FPS, pictures_of
 
 DEPTH = "observation.images.depth"
 METRES = np.linspace(0.5, 2.5, 32 * 48).reshape(32, 48)
@@ -61,3 +62,18 @@ def test_another_range_is_still_a_mismatch(tmp_path, cli):
     )
     done = cli("merge", *sources, "-o", tmp_path / "out")
     assert (done.code, "feature-mismatch" in done.out) == (1, True)
+
+
+def test_floats_in_millimetres_are_not_clipped_to_one_distance(tmp_path, cli):
+    path = write_aloha(tmp_path / "episode_0.hdf5", 1)
+    depths = np.repeat(METRES[None], 9, axis=0).astype("f4")
+    for frame in range(9):
+        depths[frame, :16, 4 * frame :][:, :12] = 0  # Holes that move, so it is not frozen.
+    with h5py.File(path, "r+") as file:
+        file["observations/depth"] = depths * 1000
+    done = cli("merge", path, *FPS, "-o", tmp_path / "refused")
+    assert (done.code != 0, "nearly all past 10 m" in " ".join(done.out.split())) == (True, True)
+    (tmp_path / "lab.py").write_text("def metres(image):\n    return image / 1000\n")
+    step = {"images": {"feature": DEPTH, "python": f"{tmp_path}/lab.py:metres"}}
+    merged = robomill.merge(path, tmp_path / "out", fps=30, transforms=[step])
+    assert np.allclose(pictures_of(merged.path)["depth"], depths, atol=0.011)

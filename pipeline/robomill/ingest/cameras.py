@@ -11,6 +11,7 @@ import numpy as np
 import xxhash
 
 from robomill.checks.outlines import thumbnail_of
+from robomill.core.depth import TOP_CODE, DepthCoding
 from robomill.core.digest import digest_of, file_digest
 from robomill.core.episode import Picture
 from robomill.core.errors import raise_machine_fault
@@ -32,6 +33,7 @@ from robomill.video.encode import encode_pictures
 
 _FOLDER = "clips"
 _MARKS = ".marks"  # Beside an encoded clip, so that its images need not be read again.
+_MOST_CLIPPED = 0.99
 
 
 class PartCameras:
@@ -135,7 +137,7 @@ class PartCameras:
     def _encode(self, checked: CheckedEpisode, name: str, key: str) -> Path:
         episode, digest = checked.episode, xxhash.xxh3_128()
         images, depth = read_images(checked, name, digest), episode.cameras[name].depth
-        coded = map(depth.to_codes, images) if depth else images
+        coded = _depth_codes(images, depth, name) if depth else images
         self._folder.mkdir(parents=True, exist_ok=True)
         partial = self._folder / f"{PARTIAL}{key}"
         try:
@@ -151,6 +153,19 @@ class PartCameras:
             raise Unreadable("unreadable", problem, advice, fixes=fixes) from None
         named = f"{key}-{digest.hexdigest()}-{file_digest(partial)}.mp4"
         return partial.rename(self._folder / named)
+
+
+def _depth_codes(images: Iterator[Picture], depth: DepthCoding, name: str) -> Iterator[Picture]:
+    """Floats in millimetres, taken for metres, would all be clipped to the farthest code."""
+    readings = clipped = 0
+    for image in images:
+        yield (codes := depth.to_codes(image))
+        readings += int(np.count_nonzero(codes))
+        clipped += int(np.count_nonzero(codes == TOP_CODE))
+    if clipped > _MOST_CLIPPED * readings:
+        problem = f"As depth in {depth.unit}, {name} is nearly all past {depth.depth_max:g} m."
+        remedy = "Convert another unit with an `images` step, or raise `video.depth_max`."
+        raise Unreadable("setting-needed", problem, remedy)
 
 
 def read_images(checked: CheckedEpisode, name: str, digest: xxhash.xxh3_128) -> Iterator[Picture]:
