@@ -273,3 +273,19 @@ def test_a_wrong_call_names_its_cause(tmp_path):
     ):
         with pytest.raises((LookupError, robomill.RobomillError), match=cause):
             call()
+
+
+def test_a_column_that_points_at_tasks_gives_their_texts(tmp_path):
+    key, tables = "annotation.human.action", [("pick", "place"), ("pour", "pick")]
+
+    def pointing(episode, values):
+        values[key] = np.array([0, 0, 1, 1, 1])
+
+    paths = [
+        write_lerobot(tmp_path / f"s{take}", [5], take, cameras=(), columns=pointing, tasks=tasks)
+        for take, tasks in enumerate(tables, 1)
+    ]
+    episodes, texts = robomill.open(paths), [[a, a, b, b, b] for a, b in tables]
+    assert [episode.columns[key].tolist() for episode in episodes] == texts
+    windows = episodes.windows(horizon=5, n_obs_steps=1, pad_after=0, columns=[key])
+    assert [window[key] for window in windows] == texts

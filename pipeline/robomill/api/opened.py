@@ -22,6 +22,7 @@ from robomill.api.opened_windows import OpenedWindows
 from robomill.api.options import Paths, settings_for
 from robomill.catalog.episode import CatalogEpisode, Place, place_of
 from robomill.core.address import is_address
+from robomill.core.columns import text_column
 from robomill.core.depth import DepthCoding
 from robomill.core.episode import Picture
 from robomill.core.errors import GateClosed, SettingsError, SourceChanged
@@ -29,6 +30,7 @@ from robomill.core.findings import Finding, Unreadable, errors_in, graded
 from robomill.core.layout import Layout, View, layout_of, widened
 from robomill.core.pool import PerProcess, Pool
 from robomill.ingest.cameras import read_images
+from robomill.ingest.conform import with_column
 from robomill.ingest.labels import with_label
 from robomill.ingest.part import check_alone, recording_info
 from robomill.ingest.reading import CheckedEpisode
@@ -250,6 +252,10 @@ class Episodes(Sequence[EpisodeArrays]):
         first = self._ids.setdefault((entry.place, entry.position), checked.record.id)
         if checked.record.id != (entry.record.recorded_id if entry.record else first):
             raise SourceChanged(f"{entry.shard.files.path} changed after it was checked.")
+        for key, texts in checked.episode.task_pointers.items():
+            # Each recording numbers its own task table, and no merged one comes with these rows.
+            column = text_column([texts[at] for at in checked.episode.rows[key].to_pylist()])
+            checked.episode = with_column(checked.episode, key, column)
         reader.last = entry, checked
         return checked
 
