@@ -264,3 +264,19 @@ def test_a_compressed_image_may_be_video_or_avif(tmp_path, form, encode):
     path = logs.write_topics(tmp_path / "a.mcap", topics)
     images = pictures_of(path, fps=30)["front"]
     assert list(map(marks.read_picture, images)) == [(3, frame) for frame in range(10)]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        lambda time: {"ts": 1.7e9 + time, "x": time / 10, "y": 0.5},
+        lambda time: {"name": ["x", "x", "y"], "position": [time / 10, 0.5]},
+    ],
+    ids=["a clock", "a name twice"],
+)
+def test_a_state_holds_only_its_values(tmp_path, message):
+    path = logs.write_timed(
+        tmp_path / "a.mcap", logs.timed_arm(30) | {"/ee": logs.at_rate(30, message)}
+    )
+    state = read_all(path, fps=30, state="/ee")[0].rows["observation.state"].to_pylist()
+    np.testing.assert_allclose(state, [[frame / 300, 0.5] for frame in range(90)])

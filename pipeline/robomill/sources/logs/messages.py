@@ -19,7 +19,7 @@ Label = str | int
 
 _BOOKKEEPING = re.compile(
     r"(.*_)?(header|layout|(time)?stamps?|times?|timeout|duration|period|dt|covariance|variance"
-    r"|seq|sequence|counter|count|index|idx|ids?|secs?|seconds|nanosec|nsecs?|nanos|[nmu]s)"
+    r"|seq|sequence|counter|count|index|idx|ids?|secs?|seconds|nanosec|nsecs?|nanos|[nmut]s)"
     r"|(time|timestamp|stamp|duration|seq|sequence|covariance)_.*|.*_covariance_type"
     r"|(control_)?mode|status|valid|error_code|frame(_number)?"
 )
@@ -134,7 +134,7 @@ def _names_in(message: Any) -> Sequence[str]:
 
 def _labelled(numbers: Any, reading: Reading) -> dict[Label, float]:
     values = _floats(numbers)
-    if len(set(reading.names)) != len(values):
+    if not len(set(reading.names)) == len(reading.names) == len(values):
         reading.give_up_names(len(values))
     return dict(zip(reading.names or range(len(values)), values, strict=True))
 
