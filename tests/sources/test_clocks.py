@@ -91,6 +91,32 @@ def test_a_clock_in_doubt_is_asked_about(tmp_path, cli, columns):
     assert findings_of(cli, tmp_path, "setting-needed", fps=5, **KEYS) == []
 
 
+@pytest.mark.parametrize(("step", "fps"), [(2, 500), (1.25, 800), (2, 0.5)])
+def test_small_steps_may_be_seconds_or_milliseconds(tmp_path, cli, step, fps):
+    episode(tmp_path, {"time": step * ROWS})
+    (finding,) = findings_of(cli, tmp_path, "setting-needed", **KEYS)
+    assert "does not say in which unit" in finding["problem"]
+    times = read_all(tmp_path, fps=fps, **KEYS)[0].rows["timestamp"]
+    np.testing.assert_allclose(times, ROWS / fps)
+
+
+@pytest.mark.parametrize("key", ["time", "timestamp_ms", "sent_us"])
+@pytest.mark.parametrize(
+    ("ending", "times"),
+    [
+        ("parquet", MILLISECONDS.astype("datetime64[ms]")),
+        ("parquet", (200 * ROWS).astype("timedelta64[ms]")),
+        ("npz", MILLISECONDS.astype("datetime64[ms]")),
+        ("npz", (200 * ROWS).astype("timedelta64[ms]")),
+        ("csv", MILLISECONDS.astype("datetime64[ms]").astype(str)),
+    ],
+)
+def test_dates_and_durations_give_the_rate_whatever_unit_their_name_has(
+    tmp_path, key, ending, times
+):
+    assert read_all(episode(tmp_path, {key: times}, ending=ending), **KEYS)[0].fps == 5
+
+
 def test_lost_frames_show_in_any_clock(tmp_path, cli):
     episode(tmp_path, {"a": MILLISECONDS + 400 * (ROWS > 6)})
     assert findings_of(cli, tmp_path, "timestamp-gap", **KEYS)[0]["frames"] == [7, 8]

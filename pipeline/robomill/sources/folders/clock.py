@@ -1,7 +1,6 @@
 """A table's own times and frame numbers, as the columns that the checks look at."""
 
 import re
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -30,7 +29,8 @@ _UNITS = {
 PER_SECOND = tuple(_UNITS)
 _TIME_OF_DAY = re.compile(r"\d\d:\d\d:")
 _UNIX_TIMES = (1e9, 4e9)  # From 2001 to 2096.
-LONGEST_STEP = 2  # Seconds.
+_LONGEST_STEP = 2  # Seconds.
+_LONGEST_BARE_STEP = 0.9  # A longer one may be the milliseconds of a 1 kHz loop.
 
 
 def take_clock(table: Table, parts: Parts) -> NDArray[np.float64] | None:
@@ -109,24 +109,33 @@ def _stored_times(table: Table, key: str) -> NDArray[Any]:
     if isinstance(column, Fault):
         raise table.refusal(key, column)
     if isinstance(column, Stored) and column.shape[1:] in ((), (1,)):
-        times = column.whole().ravel()
+        times = as_numbers(key, column.whole().ravel())
         for row in np.flatnonzero(~np.isfinite(times)):
             raise table.refusal(key, Fault(f"because it is {times[row]} in row {row + 1}"))
         return times
     texts = column if isinstance(column, list) else ["several values in a row"]
     try:
-        return seconds_of_dates(texts)
+        return as_numbers(key, texts)
     except ValueError as error:
         problem = f"{key} holds neither numbers nor dates like 2026-01-31T09:00:00 ({error!s:.80})."
         fixes = asking("Name another column", "time_key"), without(key)
         raise Unreadable("setting-needed", problem, file=table.file, fixes=fixes) from None
 
 
-def seconds_of_dates(texts: Iterable[str]) -> NDArray[np.float64]:
-    """Raises ValueError unless all are ISO dates, or times of day."""
-    dates = ("2020-01-01T" + text if _TIME_OF_DAY.match(text) else text for text in texts)
-    moments = map(datetime.fromisoformat, dates)
-    return np.array([at.replace(tzinfo=at.tzinfo or UTC).timestamp() for at in moments])
+def as_numbers(key: str, times: NDArray[Any] | list[str]) -> NDArray[Any]:
+    """Dates and durations get the unit that `key` names, in which they are read, else seconds.
+
+    Raises ValueError unless all texts are ISO dates, or times of day.
+    """
+    if isinstance(times, list):
+        dates = ("2020-01-01T" + text if _TIME_OF_DAY.match(text) else text for text in times)
+        moments = map(datetime.fromisoformat, dates)
+        seconds = np.array([at.replace(tzinfo=at.tzinfo or UTC).timestamp() for at in moments])
+    elif times.dtype.kind in "Mm":
+        seconds = (times - np.zeros(1, times.dtype)) / np.timedelta64(1, "s")
+    else:
+        return times
+    return seconds * (unit_named(key) or 1)
 
 
 def _refuse_other_times(table: Table, key: str, stored: NDArray[Any], step: float) -> None:
@@ -149,12 +158,12 @@ def unit_of_date(first: float, step: float) -> float | None:
     """The ticks per second by which this is a date of our days."""
     dated = (scale for scale in PER_SECOND if is_date(first / scale))
     # A clock that counts from a machine's start may pass for a date in a coarser unit.
-    return next((scale for scale in dated if step / scale <= LONGEST_STEP), None)
+    return next((scale for scale in dated if step / scale <= _LONGEST_STEP), None)
 
 
 def _ticks_per_second(key: str, step: float, fps: float | None) -> float:
     """Of a clock that does not tell its unit."""
-    if not step > LONGEST_STEP:
+    if not step > _LONGEST_BARE_STEP:
         return 1.0
     if not fps:
         problem = f"{key} moves in steps of {step:g}, and does not say in which unit."

@@ -79,21 +79,19 @@ def find_clocks(table: Table, vector_keys: Collection[str]) -> list[Clock]:
     found = (
         _as_clock(key, times, key in vector_keys)
         for key, column in table.columns.items()
-        for times in _as_times(column)
+        for times in _as_times(key, column)
     )
     return sorted(filter(None, found), key=lambda own: not own.per_second)
 
 
-def _as_times(column: Column) -> Iterator[NDArray[Any]]:
+def _as_times(key: str, column: Column) -> Iterator[NDArray[Any]]:
     if isinstance(column, list):
         with contextlib.suppress(ValueError):
-            yield clock.seconds_of_dates(column)
+            yield clock.as_numbers(key, column)
     elif isinstance(column, Stored) and column.shape[1:] in ((), (1,)):
         values: NDArray[Any] = np.zeros(0)
         with contextlib.suppress(Unreadable), reading():  # That is reported if it is carried.
-            values = column.whole().ravel()
-        if values.dtype.kind in "Mm":
-            values = (values - np.zeros(1, values.dtype)) / np.timedelta64(1, "s")
+            values = clock.as_numbers(key, column.whole().ravel())
         if values.dtype.kind in "iuf":
             yield values if np.isfinite(values).all() else values[:0]
 

@@ -12,6 +12,7 @@ from robomill.core.findings import Unreadable
 from robomill.sources.arrays import Stored
 from robomill.sources.declared import refuse_large
 from robomill.sources.faults import refusing
+from robomill.sources.folders.clock import as_numbers
 from robomill.sources.folders.table import Column, Fault, ImageFiles, Table
 from robomill.sources.images import is_image_file
 from robomill.sources.lerobot.metadata import open_parquet
@@ -66,8 +67,7 @@ def _blobs(path: Path, name: str) -> Iterator[bytes]:
 
 def _arrow_column(name: str, column: pa.Array) -> Column:
     if pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type):
-        per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[column.type.unit]
-        return Stored.of(column.cast(pa.int64()).to_numpy(zero_copy_only=False) / per_second)
+        return Stored.of(as_numbers(name, column.to_numpy(zero_copy_only=False)))
     try:
         plain = plain_column(name, column)
     except Unreadable:
