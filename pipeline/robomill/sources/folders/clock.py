@@ -135,7 +135,7 @@ def as_numbers(key: str, times: NDArray[Any] | list[str]) -> NDArray[Any]:
         seconds = (times - np.zeros(1, times.dtype)) / np.timedelta64(1, "s")
     else:
         return times
-    return seconds * (unit_named(key) or 1)
+    return np.asarray(seconds * (unit_named(key) or 1))
 
 
 def _refuse_other_times(table: Table, key: str, stored: NDArray[Any], step: float) -> None:
