@@ -223,6 +223,16 @@ def test_a_changed_or_removed_object_is_refused(store, name, change):
         store.put(key, data)
 
 
+def test_a_changed_stamp_cannot_hide_a_validation_group(store):
+    data = store.get(key := f"{store.version}/.robomill.json")
+    store.put(key, data.replace(b"valid/arm/meta/training.json", b"valid/arm/meta/training.jsoo"))
+    try:
+        with pytest.raises(NotTrainingData, match=r"robomill\.json was changed or removed"):
+            robomill.validation_datasets(store.remote)
+    finally:
+        store.put(key, data)
+
+
 def test_a_folder_that_was_uploaded_by_hand_opens_and_its_videos_must_stay(store):
     video = next(key for key in store.upload(store.local / TRAIN, "mine") if key.endswith(".mp4"))
     remote = WindowDataset(f"{store.url}/mine")

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
-from typing import TypeVar
 
 import xxhash
 
@@ -18,8 +17,6 @@ from robomill.store.buckets.mirror import Contents
 from robomill.store.buckets.ranges import CONNECTIONS, Answer, RangeClient
 from robomill.store.records import parse
 from robomill.store.stamps import STAMP, Stamp
-
-Record = TypeVar("Record")
 
 
 @cache
@@ -40,8 +37,8 @@ class RemoteFolder:
             beside._client if beside else PerProcess(partial(RangeClient, address))
         )
         version = re.fullmatch(r"((?:.*/)?versions/[0-9a-f]+)(?:/(.*))?", address.key)
-        listed = version and fetchers().submit(self._record, f"{version[1]}.json", Contents)
-        if (stamp := self._record(address.below(STAMP), Stamp)) is None:
+        listed = version and fetchers().submit(self._whole, f"{version[1]}.json")
+        if (stamp := parse(stamped := self._whole(address.below(STAMP)), Stamp)) is None:
             raise NotTrainingData(
                 f"{address} holds nothing that `robomill run` finished. Give the address of a "
                 "folder in a version, such as s3://BUCKET/versions/ID/training/train/ROBOT. For "
@@ -50,16 +47,18 @@ class RemoteFolder:
             )
         self.key, self.sizes = stamp.key, {name: own[0] for name, own in stamp.files.items()}
         self._digests, self._tags = dict(stamp.checksums), dict[str, str]()
-        if version and listed and (contents := listed.result()):
-            for name in self.sizes:
+        if version and listed and (contents := parse(listed.result(), Contents)):
+            for name in (STAMP, *self.sizes):
                 if entry := contents.files.get(f"{version[2]}/{name}" if version[2] else name):
                     self._digests[name], self._tags[name] = entry.xxh3_128, entry.etag
+        if self._digests.get(STAMP) not in (None, xxhash.xxh3_128_hexdigest(stamped)):
+            raise self._changed(STAMP)
 
-    def _record(self, key: str, kind: type[Record]) -> Record | None:
+    def _whole(self, key: str) -> bytes:
         try:
-            return parse(self._client().get(key).data, kind)
+            return self._client().get(key).data
         except Missing:
-            return None
+            return b""
 
     def read_all(self, names: Iterable[str]) -> dict[str, bytes]:
         present = [name for name in names if name in self.sizes]
@@ -71,12 +70,15 @@ class RemoteFolder:
         except Missing:
             answer = None
         if answer is None or not self._is_same(name, answer, span is None):
-            raise NotTrainingData(
-                f"{replace(self.address, key=self.address.below(name))} was changed or removed, "
-                "so this is not the data that passed the checks. Delete that object, and mirror "
-                "the version again."
-            )
+            raise self._changed(name)
         return answer.data
+
+    def _changed(self, name: str) -> NotTrainingData:
+        return NotTrainingData(
+            f"{replace(self.address, key=self.address.below(name))} was changed or removed, "
+            "so this is not the data that passed the checks. Delete that object, and mirror "
+            "the version again."
+        )
 
     def _is_same(self, name: str, answer: Answer, is_whole: bool) -> bool:
         """A copy in another bucket may have another tag, but keeps the mirror's mark."""
