@@ -17,7 +17,7 @@ from robomill.sources.logs.compressed_depth import depth_image
 from tests.kit import bags, logs, marks
 from tests.kit.formats import image_file
 from tests.kit.oracle import assert_sound, rows_of, tasks_of
-from tests.kit.reading import FPS, findings_of, pictures_of, read_all
+from tests.kit.reading import FPS, findings_of, pictures_of, read_all, unread_in
 
 
 def test_json_messages_need_no_schema(tmp_path, merge):
@@ -280,3 +280,30 @@ def test_a_state_holds_only_its_values(tmp_path, message):
     )
     state = read_all(path, fps=30, state="/ee")[0].rows["observation.state"].to_pylist()
     np.testing.assert_allclose(state, [[frame / 300, 0.5] for frame in range(90)])
+
+
+@pytest.mark.parametrize(
+    "arm",
+    [
+        {"joints": [{"name": name, "position": 0.25} for name in "ab"]},
+        {"joint_names": ["a", "b"], "points": [{"positions": [0.25, 0.25]}]},
+        {
+            "joint_names": ["a", "b"],
+            "interface_values": [{"interface_names": ["position"], "values": [0.25]}] * 2,
+        },
+    ],
+)
+def test_a_field_beside_a_list_of_joints_is_reported_and_can_be_read(tmp_path, cli, arm):
+    commands = logs.at_rate(30, lambda time: arm | {"gripper": time / 10})
+    path = logs.write_timed(tmp_path / "a.mcap", logs.timed_arm(30) | {"/arm/cmd": commands})
+    assert "/arm/cmd:gripper" in unread_in(cli, path, fps=30, action="/arm/cmd")
+    (episode,) = read_all(path, fps=30, action=["/arm/cmd", "/arm/cmd:gripper"])
+    expected = [[0.25, 0.25, frame / 300] for frame in range(90)]
+    np.testing.assert_allclose(episode.rows["action"].to_pylist(), expected)
+    assert list(episode.names["action"]) == ["a", "b", "cmd:gripper"]
+
+
+def test_a_text_among_a_messages_numbers_is_named(tmp_path):
+    commands = logs.at_rate(30, lambda time: {"x": time / 10, "gripper": "open"})
+    path = logs.write_timed(tmp_path / "a.mcap", logs.timed_arm(30) | {"/arm/cmd": commands})
+    assert "/arm/cmd gives x, not gripper." in read_all(path, fps=30, action="/arm/cmd")[0].notes

@@ -111,16 +111,30 @@ def samples(
     reading.names = reading.misfit = ()
     while True:
         reading.names = _names_in(message) or reading.names
-        if hasattr(message, "joint_names") and hasattr(message, "points"):
+        listing = _joint_listing(message)
+        if listing and not path:
+            _pass_over(message, listing, reading)
+        elif listing and path[0] != listing and path[0] in fields_of(message):
+            listing = None  # A field beside the joints, such as a gripper's width.
+        if listing == "points":
             return _points(message, [step for step in path if step != "points"], sent, reading)
-        if hasattr(message, "interface_values"):
+        if listing == "interface_values":
             return [(0, _interfaces(message, path[-1] if path else "position", reading))]
-        joints = getattr(message, "joints", "")
-        if _is_list(joints) and all(hasattr(joint, "name") for joint in joints):
+        if listing:
             return [(0, _joints(message, path[-1] if path else "joints", reading))]
         if not path:
             return [(0, _values(message, reading))]
         message, path = _field(message, path[0]), path[1:]
+
+
+def _joint_listing(message: Any) -> str | None:
+    """The field whose items hold the joints' values."""
+    if hasattr(message, "joint_names") and hasattr(message, "points"):
+        return "points"
+    if hasattr(message, "interface_values"):
+        return "interface_values"
+    joints = getattr(message, "joints", "")
+    return "joints" if _is_list(joints) and all(hasattr(own, "name") for own in joints) else None
 
 
 def _is_list(value: Any) -> bool:
@@ -217,20 +231,21 @@ def _values(message: Any, reading: Reading) -> dict[Label, float]:
             leaves = {str(label).lstrip("."): value for label, value in leaves.items()}
             reading.names = list(map(str, leaves))
         return leaves
-    for name in fields:
-        if name != chosen and name not in reading.passed_over and name not in _NAME_LISTS:
-            _pass_over(name, getattr(message, name), fields, reading)
+    _pass_over(message, chosen, reading)
     values = _values(getattr(message, chosen), reading)
     if values:
         reading.taken[chosen] = None
     return values
 
 
-def _pass_over(name: str, value: Any, fields: Sequence[str], reading: Reading) -> None:
-    if _is_bookkeeping(name, value, fields):
-        reading.passed_over[name] = False
-    elif any(_leaves(value, name, Reading())):
-        reading.passed_over[name] = not _SAME_JOINTS.fullmatch(name)
+def _pass_over(message: Any, chosen: str, reading: Reading) -> None:
+    for name in (fields := fields_of(message)):
+        if name == chosen or name in reading.passed_over or name in _NAME_LISTS:
+            continue
+        if _is_bookkeeping(name, value := getattr(message, name), fields):
+            reading.passed_over[name] = False
+        elif any(_leaves(value, name, Reading())):
+            reading.passed_over[name] = not _SAME_JOINTS.fullmatch(name)
 
 
 def _is_finger(name: str, fields: Sequence[str]) -> bool:
@@ -267,9 +282,9 @@ def _leaves(value: Any, label: str, reading: Reading) -> Iterator[tuple[Label, f
         else:
             for name in (fields := fields_of(value)):
                 inner = getattr(value, name, "")
-                if _is_bookkeeping(name, inner, fields):
+                if isinstance(inner, str) or _is_bookkeeping(name, inner, fields):
                     reading.passed_over.setdefault(name, False)
-                elif not isinstance(inner, str):
+                else:
                     if not label:
                         reading.taken[name] = None
                     yield from walk(inner, f"{label}.{name}", depth + 1)
