@@ -110,6 +110,17 @@ def test_a_delta_step_makes_positions_fit_deltas(cli, tmp_path):
     assert "is a delta" in refusal(paths[:1], tmp_path / "twice", transforms=twice)
 
 
+def test_values_of_no_known_limb_are_not_paired_for_that_alone(tmp_path):
+    source = moved(tmp_path / "a", "absolute", names=("j1", "j2", "j3", "gripper"))
+    step = [{"delta": {}}]
+    names = {STATE: ["joint_1", "joint_2", "joint_3", "force"]}
+    assert "action[0] is not in" in refusal(source, tmp_path / "out", names=names, transforms=step)
+    robomill.merge(source, tmp_path / "out", names={STATE: [*"abc", "gripper"]}, transforms=step)
+    given = rows_of(source)
+    wanted = given["action"] - given[STATE] * [1, 1, 1, 0]
+    assert np.allclose(rows_of(tmp_path / "out")["action"], wanted, atol=1e-6)
+
+
 def test_a_delta_step_turns_across_the_seam_of_the_angles(tmp_path):
     def columns(_, values):
         yaws = np.linspace(3, 3.3, 13)

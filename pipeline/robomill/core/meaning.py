@@ -137,8 +137,11 @@ def counterparts(
     is_named = len(action_names) == len(action.dimensions) and len(set(action_names)) > 1
     if is_named and 2 * len(shared) >= min(len(action_names), len(state.dimensions)) and shared:
         return [state_names.index(name) if name in shared else None for name in action_names]
-    ours, theirs, pairs = action.groups, state.groups, dict[int, int]()
+    ours, theirs, pairs = action.groups, state.groups, dict[int, int | None]()
     for group in ours.keys() & theirs.keys() - {""}:
         pairs.update(zip(ours[group], theirs[group], strict=False))
     free = set(range(len(state.dimensions))) - set(pairs.values())
+    # `other` names no limb, so its values may as well be those of a group that only the state has.
+    vague = {at for group in ours if group.endswith("other") for at in ours[group] if at in pairs}
+    pairs |= {at: None for own in theirs.keys() - ours.keys() for at in theirs[own] if at in vague}
     return [pairs.get(at, at if at in free else None) for at in range(len(action.dimensions))]
