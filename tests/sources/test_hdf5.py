@@ -346,3 +346,22 @@ def test_mimicgens_file_of_no_failures_is_empty_not_damaged(tmp_path, check):
     with h5py.File(tmp_path / "demo_failed.hdf5", "w") as file:
         file.create_group("data").attrs.update(total=0, env_args="")
     assert check(tmp_path / "demo_failed.hdf5") == {("empty-recording", None)}
+
+
+@pytest.mark.parametrize(
+    ("key", "times", "shows_a_rate"),
+    [
+        ("timestamps", np.arange(30) / 10, True),
+        ("time", 1_700_000_000_000_000_000 + np.arange(30) * 10**8, True),
+        ("time_ms", np.arange(30, dtype="u4") * 100, True),
+        ("t", np.arange(30), False),
+        ("timestamps", (1.7e9 + np.arange(30) / 10).astype("f4"), False),
+    ],
+)
+def test_a_stated_rate_must_fit_the_files_clock(tmp_path, cli, key, times, shows_a_rate):
+    path = formats.write_aloha(tmp_path / "a.hdf5", 1, 30)
+    with h5py.File(path, "a") as file:
+        file[key] = times
+    assert bool(findings_of(cli, path, "timestamp-jitter", fps=30)) == shows_a_rate
+    assert findings_of(cli, path, "timestamp-jitter", fps=30, retime=True) == []
+    assert findings_of(cli, path, "timestamp-jitter", fps=10) == []

@@ -7,7 +7,7 @@ import xxhash
 from pydantic_core import to_json
 
 # Part of each stage's keys. Raise one when the stage gives other results for the same input.
-STAGE_VERSIONS = {"encode": 4, "ingest": 22, "peers": 1, "export": 4, "training": 5, "report": 3}
+STAGE_VERSIONS = {"encode": 4, "ingest": 23, "peers": 1, "export": 4, "training": 5, "report": 3}
 
 
 def digest_of(*parts: object) -> str:

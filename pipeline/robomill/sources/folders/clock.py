@@ -30,7 +30,7 @@ PER_SECOND = tuple(_UNITS)
 _TIME_OF_DAY = re.compile(r"\d\d:\d\d:")
 _UNIX_TIMES = (1e9, 4e9)  # From 2001 to 2096.
 _LONGEST_STEP = 2  # Seconds.
-_LONGEST_BARE_STEP = 0.9  # A longer one may be the milliseconds of a 1 kHz loop.
+LONGEST_BARE_STEP = 0.9  # A longer one may be the milliseconds of a 1 kHz loop.
 
 
 def take_clock(table: Table, parts: Parts) -> NDArray[np.float64] | None:
@@ -163,7 +163,7 @@ def unit_of_date(first: float, step: float) -> float | None:
 
 def _ticks_per_second(key: str, step: float, fps: float | None) -> float:
     """Of a clock that does not tell its unit."""
-    if not step > _LONGEST_BARE_STEP:
+    if not step > LONGEST_BARE_STEP:
         return 1.0
     if not fps:
         problem = f"{key} moves in steps of {step:g}, and does not say in which unit."

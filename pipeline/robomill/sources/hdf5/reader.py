@@ -7,13 +7,15 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from robomill.core.episode import Episode
+from robomill.core.episode import TIMESTAMP, Episode
 from robomill.core.errors import raise_machine_fault
 from robomill.core.findings import Unreadable, listed
 from robomill.core.fixes import AskOption, fix
 from robomill.core.settings import Source
 from robomill.sources.arrays import Stored, holds_image_files
+from robomill.sources.carried_clock import measure_rate
 from robomill.sources.faults import reading
+from robomill.sources.folders.clock import is_time_key
 from robomill.sources.hdf5 import by_name, droid, maniskill, robomimic, robomind, robotwin
 from robomill.sources.hdf5 import datasets as hdf5
 from robomill.sources.legend import LEGEND, read_legend
@@ -107,6 +109,9 @@ class FlatRecording(hdf5.Hdf5Recording):
         hdf5.add_attributes(parts, self.file)
         hdf5.add_inner_attributes(parts, self.members)
         parts.lose_companions()
+        if not self.legend and TIMESTAMP not in parts.columns:  # That one is checked row by row.
+            clocks = (key for key in parts.columns if is_time_key(key) and "/" not in key)
+            measure_rate(parts, next(clocks, TIMESTAMP))
         if "base_action" in parts.columns and not self.source.action:
             parts.note("base_action is a column of its own, unless `action` names it too.")
         return parts.episode([_STATE] * (_STATE in self.datasets), [self._action])

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from robomill.core.columns import is_numeric, to_matrix
 from robomill.core.episode import Episode
 from robomill.core.findings import Finding, Unreadable, listed
-from robomill.core.fixes import SetOption, asking, fix
+from robomill.core.fixes import asking
+from robomill.sources.carried_clock import STALLED, measure_rate
 from robomill.sources.companions import replay_videos
 from robomill.sources.declared import Count, required
 from robomill.sources.faults import reading
@@ -30,12 +30,9 @@ _UMI = [
 ]
 _UMI_ROBOTS = (_UMI[0] + _UMI[1], _UMI[0])
 _STATES = (["data/state"], ["data/agent_pos"], ["data/robot_eef_pose"], *_UMI_ROBOTS)
-_UNIX_SECONDS = (1e9, 1e10)
-_RATE_TOLERANCE = 0.1
 _SPARE_ROWS = 10  # For so many, Diffusion Policy's own converter repeats a video's last frame.
 _EPISODES_MEASURED = 20
 _MOST_CHUNKS = 1_000_000  # Of one array in one episode. A damaged shape may declare any number.
-_STALLED = fix("If the recorder only stalled, go by row numbers", SetOption("retime", True))
 
 
 class ReplayBuffer(ZarrRecording):
@@ -105,7 +102,7 @@ class ReplayBuffer(ZarrRecording):
             elif key != ENDS:
                 self._add_outsider(parts, key, position, vectors)
         if not self._videos and not self.legend:
-            _measure_rate(parts)
+            measure_rate(parts, _TIMES)
         for name, value in self.store.attributes.items():
             is_one_each = isinstance(value, list) and len(value) == len(self.numbers)
             is_flags = is_one_each and outcome_named(name) is not None
@@ -173,22 +170,4 @@ def _check_times(parts: Parts, times: np.ndarray, ticks: np.ndarray, fps: float)
     if late := np.flatnonzero(~(np.abs(times - times[0] - ticks) <= 1.001 / fps)).tolist():
         at = late[0]
         problem = f"Row {at} was read at {times[at] - times[0]:.3f} s, not near {ticks[at]:.3f} s."
-        parts.report("timestamp-gap", problem, _STALLED, frames=(at, late[-1] + 1))
-
-
-def _measure_rate(parts: Parts) -> None:
-    """The real-robot recorders write Unix seconds. Other times are in no known unit."""
-    column = parts.columns.get(_TIMES)
-    if column is None or not is_numeric(column.type):
-        return
-    times, (earliest, latest) = to_matrix(column)[:, 0], _UNIX_SECONDS
-    # In 32 bits, such a time is only good to minutes.
-    if times.dtype != np.float64 or not earliest < times[0] < times[-1] < latest:
-        return
-    parts.measured_fps = rate = float((len(times) - 1) / (times[-1] - times[0]))
-    # A time may lie anywhere in its step, which weighs more in a short episode.
-    stated, tolerance = parts.source.fps, _RATE_TOLERANCE + 1 / (len(times) - 1)
-    if stated and not parts.source.retime and abs(stated / rate - 1) > tolerance:
-        problem = f"`fps` is {stated:g}, but {_TIMES} shows about {round_rate(rate):g} fps."
-        correcting = asking("Correct the rate", "fps")
-        parts.report("timestamp-jitter", problem, correcting, _STALLED, feature=_TIMES)
+        parts.report("timestamp-gap", problem, STALLED, frames=(at, late[-1] + 1))
