@@ -24,7 +24,7 @@ def advice_on(curation: Curation, verdict: Verdict) -> str:
         if curation.correctable and mode != "fix":
             said.append(f"{given('fix')} would correct {curation.correctable:,}.")
     elif unjudged == curation.episodes and not said:
-        return "Too few episodes of each task, or no state, to look for ones unlike the others."
+        return "Too few episodes of each task, or no state, so episodes were not compared."
     else:
         said.append(f"None of the {episodes} looks harmful to training.")
     if unjudged:
