@@ -307,6 +307,7 @@ _SWAPPED_ARMS = {
     [
         ({"action_type": "delta"}, None, "dimension 0 of the action is a delta"),
         ({"transforms": [{"delta": {}}], "action_range": [-20, 20]}, None, "is a delta"),
+        ({"action_type": "velocity"}, None, "dimension 0 of the action is a velocity"),
         ({}, _SWAPPED_ARMS, "right_arm is dimension 0 of the action, but 2 of the state"),
     ],
 )
@@ -318,6 +319,14 @@ def test_relative_actions_stop_where_the_state_is_not_theirs(tmp_path, source, m
     with pytest.raises(SettingsError, match=said):
         run_steps(write_settings(tmp_path, sources, normalization=relative))
     assert not list(tmp_path.glob("build/training/*"))
+
+
+def test_a_commanded_velocity_can_be_relative_to_a_measured_one(tmp_path):
+    write_lerobot(tmp_path / "a", cameras=(), names=None)
+    names = ["x.vel", "y.vel", "theta.vel"]
+    sources = {"a": {"path": "a", "names": {"action": names, STATE: [*names, "battery"]}}}
+    run_steps(write_settings(tmp_path, sources, normalization={"relative_actions": True}))
+    assert WindowDataset(tmp_path / "build/training/train/default")[3]["action_origin"].any()
 
 
 def test_a_stored_relative_folder_opens_whatever_the_order_of_its_names(tmp_path):

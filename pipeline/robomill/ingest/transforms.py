@@ -196,7 +196,8 @@ def _to_delta(episode: Episode, step: Delta) -> Episode:
         if pairs[at] is None or dimensions[at].action_type not in (None, "absolute"):
             why = f"a {dimensions[at].action_type}" if pairs[at] is not None else "not in the state"
             problem = f"`delta` needs positions that the state has too, but action[{at}] is {why}."
-            raise Unreadable("setting-wrong", problem, "Correct `dimensions`.")
+            naming = ", or give the state and the action the same `names`" * (pairs[at] is None)
+            raise Unreadable("setting-wrong", problem, f"Correct `dimensions`{naming}.")
     with np.errstate(all="ignore"):  # What is not finite gets its finding later.
         signs = signs_of(episode)
     if steps := [at for at in chosen if signs[at] == STEP and not dimensions[at].origin]:

@@ -57,11 +57,13 @@ def paired(layout: Layout, mask: Mask, setting: str) -> Mask:
             f"{setting}: the state has {states} values, so only as many of the action's "
             f"{len(mask)} can be relative."
         )
+    measured = {at: own.action_type for at, own in enumerate(state.meaning.dimensions)}
     for at, own in enumerate(action.meaning.dimensions):
-        if mask[at] and own.action_type == "delta":
+        is_speed_alone = own.action_type == "velocity" and measured.get(at) != "velocity"
+        if mask[at] and (own.action_type == "delta" or is_speed_alone):
             raise SettingsError(
-                f"{setting}: dimension {at} of the action is a delta already, so the state cannot "
-                "be subtracted from it. If it is none, set `action_type`."
+                f"{setting}: dimension {at} of the action is a {own.action_type}, so the state "
+                "cannot be subtracted from it. If it is none, set `action_type`."
             )
     places = dict(enumerate(counterparts(action.meaning, state.meaning, (), ())))  # By groups.
     for at, name in enumerate(action.names[: len(mask)]):
