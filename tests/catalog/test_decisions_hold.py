@@ -165,9 +165,6 @@ def _tried(examples, steps):
     return settings(
         max_examples=examples,
         stateful_step_count=steps,
-        deadline=None,
-        derandomize=True,
-        database=None,
         suppress_health_check=list(HealthCheck),
         phases=[Phase.generate],
     )

@@ -79,7 +79,7 @@ def test_a_recording_that_two_embodiments_read_validates_in_both(tmp_path):
     assert (tmp_path / "build/training/valid/valid/hand/meta/info.json").exists()
 
 
-@settings(derandomize=True, database=None, max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(
     st.lists(st.sets(st.integers(0, 30), min_size=8), min_size=2, max_size=4),
     st.lists(st.sampled_from([None, 1e-9, 0.1, 0.3]), min_size=4, max_size=4),

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, seed, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from robomill.checks import drift
@@ -38,8 +38,7 @@ def _found(*days):
     return {d.own.label: [offset.name for offset in d.offsets] for d in find_drifts(days)}
 
 
-@seed(1)
-@settings(deadline=None, database=None, max_examples=40)
+@settings(max_examples=40)
 @given(st.integers(1, 999), st.integers(3, 20), st.sampled_from(JOINTS), st.floats(0.5, 4))
 def test_an_offset_joint_is_named_with_its_amount(day, count, joint, amount):
     amount *= (-1) ** day

@@ -2,7 +2,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given, seed, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from robomill.api.direct import looking_at
@@ -23,8 +23,7 @@ from tests.kit import marks
 from tests.kit.lerobot import FRONT, write_lerobot
 
 
-@seed(1)
-@settings(deadline=None, database=None, max_examples=40)
+@settings(max_examples=40)
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=6))
 def test_an_outline_depends_on_its_episode_alone(lengths):
     spans, values = Spans(lengths), np.random.default_rng(0).normal(size=(2, sum(lengths)))

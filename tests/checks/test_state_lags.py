@@ -144,7 +144,7 @@ LAGS = st.integers(-30, 60) | st.just(np.nan)
 DIMENSIONS = st.lists(st.tuples(LAGS, st.sampled_from(["", "arm", "hand"])), min_size=1, max_size=9)
 
 
-@settings(max_examples=300, derandomize=True, database=None, deadline=None)
+@settings(max_examples=300)
 @given(DIMENSIONS, st.integers(-40, 40))
 def test_a_plan_cures_every_lag_and_puts_nothing_ahead(dimensions, camera_lag):
     lags, groups = zip(*dimensions, strict=True)

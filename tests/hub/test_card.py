@@ -178,7 +178,7 @@ def test_front_matter_of_any_form_keeps_its_values(head):
     assert renewed.metadata == card.metadata | {"tags": ["b"]}
 
 
-@settings(derandomize=True, deadline=None, max_examples=150)
+@settings(max_examples=150)
 @given(st.text("a1 \n\\`*_[]()<>|~&#$!:/-;=", min_size=1).filter(str.strip))
 @example("&lt; __a__ a_b \\| <!-- www.x.org")
 def test_any_text_stays_text_in_a_table(text):

@@ -61,7 +61,7 @@ LENGTHS = st.sampled_from([1, 2, 3, 8, 17, 18, 24, 34]) | st.integers(40, 120)
 EPISODES = st.builds(_episode, st.integers(0, 3), LENGTHS, st.sampled_from(list(HABITS)))
 
 
-@settings(max_examples=60, derandomize=True, database=None, deadline=None)
+@settings(max_examples=60)
 @given(st.lists(EPISODES, min_size=2, max_size=7), st.booleans())
 @pytest.mark.slow
 def test_nothing_of_an_episode_depends_on_its_neighbours(episodes, trim_idle):

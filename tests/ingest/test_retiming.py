@@ -16,7 +16,7 @@ from tests.kit.lerobot import STATE
 from tests.kit.motion import checked_together, episode_of
 
 RATES = st.sampled_from([5, 10, 12.5, 15, 20, 29.97, 30, 50])
-seeded = settings(max_examples=120, deadline=None, derandomize=True, database=None)
+seeded = settings(max_examples=120)
 
 
 def numbered(count, fps, **columns):

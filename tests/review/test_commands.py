@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from robomill.core.settings.edits import load_edits, parse_edits
@@ -42,7 +42,6 @@ def reloaded(client):
     return client.rows()
 
 
-@settings(derandomize=True, database=None, deadline=None)
 @given(
     st.sampled_from(["subtasks", "labels"]),
     st.lists(

@@ -72,7 +72,7 @@ def test_files_called_episodes_stay_apart_unless_rosbag2_called_them_so(tmp_path
     assert find_recordings(str(tmp_path)) == [*apart, joined[0]]
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=25)
+@settings(max_examples=25)
 @given(st.integers(2, 12), st.sampled_from([-1, -0.5, 0, 0.3, 0.7, 60]), st.booleans())
 def test_the_times_tell_parts_from_takes(tmp_path_factory, count, pause, is_padded):
     folder, paths = tmp_path_factory.mktemp("pour"), []

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
-from hypothesis import given, seed, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
@@ -61,8 +61,7 @@ def write_rows(folder, count=12, start=0.0, **columns):
 
 
 @pytest.mark.parametrize("naming", NAMINGS)
-@seed(0)
-@settings(max_examples=25, deadline=None, database=None)
+@settings(max_examples=25)
 @given(st.integers(-3000, 3000), st.sampled_from([4, 10, 15, 30]), st.integers(35, 90))
 def test_names_give_the_order_of_time(naming, start, fps, count):
     times = moments(count, fps, EVE + timedelta(milliseconds=start))

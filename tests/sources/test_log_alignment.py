@@ -41,7 +41,7 @@ def errors(episode):
 RATES = st.sampled_from([5, 10, 25, 30, 50, 100, 333])
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=150)
+@settings(max_examples=150)
 @given(RATES, RATES, RATES, RATES, st.sampled_from([10, 29.97, 30]), st.integers(0, 2**32))
 def test_any_rates_keep_totals_events_and_causes(
     camera_hz, state_hz, action_hz, delta_hz, fps, seed
@@ -352,7 +352,7 @@ def test_a_fast_topic_can_keep_all_its_samples(read, tmp_path, merge):
     np.testing.assert_array_equal(rows_of(merged)["force"], kept)
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=12)
+@settings(max_examples=12)
 @given(st.sampled_from([10, 15, 30]), RATES, st.sampled_from([7, 10, 30]), st.integers(0, 9))
 def test_images_stay_with_their_rows(tmp_path_factory, camera_hz, action_hz, fps, delay):
     topics = {

@@ -198,7 +198,7 @@ def rvl(image):
     return struct.pack("<II", *image.shape[::-1]) + words.astype("<u4").tobytes()
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=60)
+@settings(max_examples=60)
 @given(arrays(np.uint16, (3, 5), elements=st.sampled_from([0, 0, 1, 700, 65535])), st.binary())
 def test_rvl_gives_back_its_pixels_and_names_damage(image, noise):
     whole = bytes(12) + rvl(image)

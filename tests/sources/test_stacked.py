@@ -57,7 +57,7 @@ def assert_parted(episodes, lengths=LENGTHS):
         np.testing.assert_array_equal(actions, marks.actions(take, count))
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
+@settings(max_examples=40)
 @given(
     st.lists(st.integers(3, 9), min_size=2, max_size=5),
     st.integers(0, 8),

@@ -9,7 +9,7 @@ from robomill.core.cache import SharedCache
 from robomill.training.sampler import Lookahead
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=60)
 @given(st.integers(1, 200), st.integers(1, 5), st.integers(1, 5), st.integers(0, 40))
 def test_ranks_share_an_epoch_and_any_number_of_them_resume_it(count, before, after, steps):
     def drawn(world_size, start=0):
