@@ -6,10 +6,11 @@ import urllib.request
 
 import dagster as dg
 import pytest
+from playwright.sync_api import expect
 
 from tests.kit.lerobot import FRONT, write_lerobot
 from tests.kit.oracle import read_json, takes_of
-from tests.kit.running import COMMAND, background, command, free_port, wait_for, write_settings
+from tests.kit.running import command, dagster_ui, wait_for, write_settings
 
 STATUS = "{ assetNodes { assetKey { path } staleStatus } }"
 
@@ -34,8 +35,6 @@ def test_a_changed_setting_applies_and_a_new_source_asks_for_a_reload(tmp_path, 
     }
     settings, output = write_settings(tmp_path, {"a": "a"}, **given), tmp_path / "build"
     assert command("run", "-c", settings).code == 0
-    port, log = free_port(), tmp_path / "ui.log"
-    address = f"http://127.0.0.1:{port}"
     page.set_default_timeout(120_000)
     page.route(re.compile("^https:"), lambda route: route.abort())
     instance = dg.DagsterInstance.from_config(str(output / ".robomill/dagster"))
@@ -48,8 +47,7 @@ def test_a_changed_setting_applies_and_a_new_source_asks_for_a_reload(tmp_path, 
         wait_for(lambda: instance.get_runs()[0].is_finished, "the run")
         return instance.get_runs()[0]
 
-    with background([*COMMAND, "ui", "-c", settings, "-p", port], log):
-        wait_for(lambda: "Serving" in log.read_text(), "the UI")
+    with dagster_ui(settings, tmp_path / "ui.log") as address:
         assert _stale(address) == set()
         given["windows"] = {"horizon": 9}
         write_settings(tmp_path, {"a": "a"}, **given)
@@ -65,7 +63,7 @@ def test_a_changed_setting_applies_and_a_new_source_asks_for_a_reload(tmp_path, 
         page.goto(f"{address}/assets/validation_report")
         with page.expect_popup() as opened:
             page.locator("a[href$='report/index.html']").first.click()
-        assert opened.value.inner_text("h1") == "Passed"
+        expect(opened.value.locator("h1")).to_have_text("Passed")
 
         write_settings(tmp_path, {"a": "a", "b": "b"}, **given)
         refused = materialize_all()

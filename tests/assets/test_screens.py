@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.kit.lerobot import write_lerobot
-from tests.kit.running import COMMAND, background, command, free_port, wait_for, write_settings
+from tests.kit.running import command, dagster_ui, wait_for, write_settings
 
 pytestmark = pytest.mark.slow
 
@@ -34,11 +34,9 @@ def ui(tmp_path_factory):
         source = {"path": "a", "action_range": [-limit, limit]}
         settings = write_settings(folder, {SOURCE: source}, sensor={"enabled": False})
         assert command("run", "-c", settings).code == code
-    port, log = free_port(), folder / "ui.log"
-    with background([*COMMAND, "ui", "-c", settings, "-p", port], log):
-        wait_for(lambda: "Serving" in log.read_text(), "the UI")
+    with dagster_ui(settings, folder / "ui.log") as address:
         home = str(folder / "build/.robomill/dagster")
-        yield f"http://127.0.0.1:{port}", dg.DagsterInstance.from_config(home)
+        yield address, dg.DagsterInstance.from_config(home)
 
 
 @pytest.fixture

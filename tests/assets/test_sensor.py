@@ -12,9 +12,7 @@ from robomill.stages.watch import Watch, tick
 from tests.kit.lerobot import move_span, write_lerobot
 from tests.kit.oracle import assert_sound, read_json, snapshot
 from tests.kit.running import (
-    COMMAND,
-    background,
-    free_port,
+    dagster_ui,
     materialize,
     materialized,
     wait_for,
@@ -119,8 +117,8 @@ def test_the_real_daemon_runs_once_for_a_slow_copy_and_once_for_a_broken_one(tmp
     settings = write_settings(
         tmp_path, {"a": "in/*"}, sensor={"interval_seconds": 1, "settle_seconds": 8}
     )
-    output, port = tmp_path / "build", free_port()
-    with background([*COMMAND, "ui", "-c", settings, "-p", port], tmp_path / "ui.log"):
+    output = tmp_path / "build"
+    with dagster_ui(settings, tmp_path / "ui.log") as address:
         wait_for(lambda: "Checking for new runs" in (tmp_path / "ui.log").read_text(), "the daemon")
         instance = dg.DagsterInstance.from_config(str(output / ".robomill/dagster"))
 
@@ -145,4 +143,4 @@ def test_the_real_daemon_runs_once_for_a_slow_copy_and_once_for_a_broken_one(tmp
         assert read_json(output / "report/report.json")["findings"][0]["code"] == "video-overlap"
         assert snapshot(output / "training") == training
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        assert direct.open(f"http://127.0.0.1:{port}/server_info").status == 200
+        assert direct.open(f"{address}/server_info").status == 200

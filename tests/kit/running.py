@@ -111,3 +111,18 @@ def background(arguments, log, **environment):
         for member in psutil.wait_procs(family, timeout=20)[1]:
             with contextlib.suppress(psutil.NoSuchProcess):
                 member.kill()
+
+
+@contextlib.contextmanager
+def dagster_ui(settings, log):
+    """Yield its address once it answers, which is a while after it says that it serves."""
+    port = free_port()
+
+    def is_listening():
+        assert process.poll() is None, log.read_text()
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with background([*COMMAND, "ui", "-c", settings, "-p", port], log) as process:
+        wait_for(is_listening, "the UI")
+        yield f"http://127.0.0.1:{port}"

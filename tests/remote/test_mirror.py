@@ -16,7 +16,7 @@ from tests.kit.running import (
     COMMAND,
     background,
     command,
-    free_port,
+    dagster_ui,
     materialize,
     materialized,
     wait_for,
@@ -207,7 +207,7 @@ def test_an_upload_under_the_real_sensor_gives_one_run_and_a_sound_mirror(store,
         sensor={"interval_seconds": 1, "settle_seconds": 8},
     )
     log = tmp_path / "ui.log"
-    with background([*COMMAND, "ui", "-c", settings, "-p", free_port()], log):
+    with dagster_ui(settings, log):
         wait_for(lambda: "nothing is at s3://" in log.read_text(), "the sensor")
         for name, data in recording.items():
             store.put(f"in/monday/{name}", data)

@@ -1,3 +1,4 @@
+import contextlib
 import re
 from urllib.request import urlopen
 
@@ -20,12 +21,20 @@ def test_the_ui_starts_the_page_and_takes_it_along_when_killed(tmp_path):
             assert answer.read() == b"{}"
         wait_for(lambda: "dagster" in ui.cmdline(), "Dagster")
         assert ui.environ()["ROBOMILL_REVIEW_URL"] == url
-        (review,) = (child for child in ui.children() if "robomill.review" in child.cmdline())
         ui.suspend()
+        (review,) = (child for child in ui.children() if "robomill.review" in _arguments(child))
         others = [child for child in ui.children(recursive=True) if child != review]
         for process in (ui, *others):
-            process.kill()
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
         wait_for(lambda: _has_ended(review), "the page to end", 20)
+
+
+def _arguments(process):
+    try:
+        return process.cmdline()
+    except psutil.NoSuchProcess:
+        return []
 
 
 def _has_ended(process):
