@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 import traceback
 from types import FrameType
 
@@ -11,6 +12,7 @@ _STOPPED = 130
 
 def command() -> int:
     signal.signal(signal.SIGINT, _interrupt)
+    sys.unraisablehook = _interrupt_again
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, and none is used.
     # Arrow's own allocator holds on to freed memory that NumPy could use.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
@@ -29,6 +31,15 @@ def _interrupt(_: int, frame: FrameType | None) -> None:
     if any(file.startswith("<frozen importlib") for file in files):
         os._exit(_stopped())  # As safe as a kill, which every write is made to survive.
     raise KeyboardInterrupt
+
+
+def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Python discards what is raised in a finalizer. Dagster has a class of its own for Ctrl+C."""
+    if lost.exc_type.__name__ in ("KeyboardInterrupt", "DagsterExecutionInterruptedError"):
+        again = threading.Timer(0.01, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
+        again.start()
+    else:
+        sys.__unraisablehook__(lost)
 
 
 def _stopped() -> int:

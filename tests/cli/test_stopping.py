@@ -64,3 +64,27 @@ def test_windows_gets_one_sentence(cli, monkeypatch):
     monkeypatch.setattr(sys, "platform", "win32")
     done = cli("--help")
     assert (done.code, done.err.count("\n"), "WSL" in done.err) == (2, 1, True)
+
+
+_STOPPED_IN_A_FINALIZER = """
+import signal, sys, time
+import robomill.cli.main
+from robomill.__main__ import command
+
+class Freed:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+def main():
+    Freed()
+    time.sleep(20)
+
+robomill.cli.main.main = main
+sys.exit(command())
+"""
+
+
+def test_ctrl_c_counts_though_a_finalizer_swallows_it():
+    program = [sys.executable, "-c", _STOPPED_IN_A_FINALIZER]
+    done = subprocess.run(program, capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (130, False), done.stderr
