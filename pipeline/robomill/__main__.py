@@ -8,21 +8,30 @@ import traceback
 from types import FrameType
 
 _STOPPED = 130
+_M_ARENA_MAX = -8
 
 
 def command() -> int:
     signal.signal(signal.SIGINT, _interrupt)
     sys.unraisablehook = _interrupt_again
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, and none is used.
-    # Arrow's own allocator holds on to freed memory that NumPy could use.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
+        _share_freed_memory()
         from robomill.cli.main import main
 
         return main()
     except KeyboardInterrupt:
         return _stopped()
+
+
+def _share_freed_memory() -> None:
+    """Arrow's allocator, and glibc's arena for each thread, keep what others could use."""
+    import ctypes
+
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        libc.mallopt(_M_ARENA_MAX, max(1, len(os.sched_getaffinity(0)) // 2))
 
 
 def _interrupt(_: int, frame: FrameType | None) -> None:
