@@ -14,58 +14,27 @@ import pytest
 
 from robomill.core.errors import GateClosed, SettingsError
 from robomill.stages import train as train_stage
-from robomill.store.stamps import read_stamp
 from robomill.training.dataset import WindowDataset
 from robomill.training.mixtures.dataset import validation_datasets
 from robomill.training.normalizer import Normalizer
 from robomill.writers.lerobot.writer import LeRobotWriter
 from robomill.writers.plan import whole_plan
 from tests.kit import marks
-from tests.kit.formats import write_aloha, write_robomimic
-from tests.kit.lerobot import FRONT, STATE, WRIST, edit_info, write_lerobot
+from tests.kit.formats import write_aloha
+from tests.kit.lerobot import FRONT, STATE, write_lerobot
 from tests.kit.motions import run_steps
 from tests.kit.oracle import assert_sound, assert_stats, decode, episodes_of, read_json, rows_of
-from tests.kit.running import materialize, write_settings
-
-SOURCES = {"a": {"path": "a", "embodiment": "arm"}, "b": {"path": "b.hdf5", "embodiment": "sim"}}
-GROUPS = {
-    "seen": {"arm": {"fraction": 0.3}, "sim": {"split": "valid"}},
-    "new": {"arm": {"tasks": ["wipe"]}},
-}
-
-
-def _record(folder):
-    write_lerobot(
-        folder / "a",
-        [20, 9, 25, 18, 5, 22, 17, 21],
-        tasks=["pick", "place", "stack", "wipe"],
-        codec="h264_b_frames",
-    )
-    write_robomimic(folder / "b.hdf5", first_take=20)
-
-
-def _settings(folder, **more):
-    usual = {"valid_datasets": GROUPS, "merge": {"video_file_mb": 0.008}}
-    return write_settings(folder, SOURCES, **usual | more)
-
-
-def _run(folder, **more):
-    return materialize(_settings(folder, **more))
+from tests.kit.running import write_settings
+from tests.training.project import GROUPS, assert_item, record, run_project, settings_of
 
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("training")
-    _record(folder)
-    run = _run(folder)
+    record(folder)
+    run = run_project(folder)
     assert run.success, run.failures
     return folder / "build", run
-
-
-@pytest.fixture
-def recorded(tmp_path):
-    _record(tmp_path)
-    return tmp_path
 
 
 @pytest.mark.parametrize(
@@ -103,19 +72,6 @@ def test_every_side_opens_alone_and_carries_the_training_stats(built, embodiment
     )
 
 
-def _assert_item(dataset, item, cameras=(FRONT, WRIST)):
-    take, frames = np.rint(dataset.unnormalize(STATE, item[STATE])[:, :2]).astype(int).T
-    actions = dataset.unnormalize("action", item["action"]) + item.get("action_origin", 0)
-    np.testing.assert_allclose(actions, marks.actions(take[0], 30)[frames], atol=1e-4)
-    assert (np.diff(frames[~item["action_is_pad"]]) == 1).all()
-    assert item["action_is_pad"].sum() == (np.diff(frames) == 0).sum()
-    for camera in cameras:
-        assert list(map(marks.read_picture, item[camera])) == [
-            (take[0], frame) for frame in frames[:2]
-        ]
-    return int(take[0]), int(frames[1])
-
-
 def test_items_are_slices_of_the_source_and_cover_every_observation(built):
     groups = validation_datasets(built[0])
     assert {group: sorted(sets) for group, sets in groups.items()} == {
@@ -123,7 +79,7 @@ def test_items_are_slices_of_the_source_and_cover_every_observation(built):
         "seen": ["arm", "sim"],
     }
     for dataset in (WindowDataset(built[0] / "training/train/arm"), groups["new"]["arm"]):
-        seen = [_assert_item(dataset, item) for item in dataset]
+        seen = [assert_item(dataset, item) for item in dataset]
         assert seen == [tuple(state[:2]) for state in rows_of(dataset.path)[STATE]]
         last = episodes_of(dataset.path)[-1]
         assert (dataset[-1]["episode_hash"], [dataset[-1]["task"]]) == (
@@ -139,7 +95,7 @@ def test_a_batch_holds_the_same_items_as_indexing(built):
         batch = dataset.__getitems__(indices)
         np.testing.assert_equal(batch, [dataset[index] for index in indices])
         for item in batch:
-            _assert_item(dataset, item)
+            assert_item(dataset, item)
     one, twin = dataset.__getitems__([3, 3])
     assert not np.shares_memory(one[FRONT], twin[FRONT])
     with pytest.raises(IndexError):
@@ -167,7 +123,7 @@ def test_threads_share_a_dataset_and_no_video_stays_open(built):
 
 def _read_all(dataset, results):
     items = dataset.__getitems__(range(len(dataset)))
-    results.put([_assert_item(dataset, item) for item in items])
+    results.put([assert_item(dataset, item) for item in items])
 
 
 @pytest.mark.slow
@@ -178,7 +134,7 @@ def test_workers_read_after_the_parent_has(built, method):
         WindowDataset(built[0] / "training/valid/new/arm"),
         multiprocessing.get_context(method),
     )
-    expected, results = [_assert_item(dataset, item) for item in dataset], context.Queue()
+    expected, results = [assert_item(dataset, item) for item in dataset], context.Queue()
     workers = [
         context.Process(target=_read_all, args=(dataset, results), daemon=is_daemon)
         for is_daemon in (False, True)
@@ -206,7 +162,7 @@ def test_the_example_runs_without_dagster_or_torch(built):
 
 def test_a_copy_opens_by_itself_but_not_without_stats(built, tmp_path):
     copy = shutil.copytree(built[0] / "training/valid/new/arm", tmp_path / "copy")
-    assert _assert_item(WindowDataset(copy), WindowDataset(copy)[0]) == (4, 0)
+    assert assert_item(WindowDataset(copy), WindowDataset(copy)[0]) == (4, 0)
     (copy / "meta/stats.json").unlink()
     with pytest.raises(GateClosed, match=r"stats\.json was changed or removed"):
         WindowDataset(copy)
@@ -244,106 +200,20 @@ def test_a_browser_plays_the_videos(built, page):
 @pytest.mark.slow
 def test_limits_apply_and_stale_outputs_go(recorded):
     output = recorded / "build"
-    run_steps(_settings(recorded))
+    run_steps(settings_of(recorded))
     (output / "videos/new/arm/mine.mp4").write_text("mine")
     fewer = {"valid_datasets": {"new": GROUPS["new"]}, "hold_out_source_splits": False}
-    run_steps(_settings(recorded, **fewer, videos={"max_frames": 3, "max_episodes": 1}))
+    run_steps(settings_of(recorded, **fewer, videos={"max_frames": 3, "max_episodes": 1}))
     last = episodes_of(output / "training/valid/new/arm")[-1]["episode_hash"]
     assert sorted(path.stem for path in output.glob("videos/*/*/*")) == [last, "mine"]
     assert len(decode(output / f"videos/new/arm/{last}.mp4")[1]) == 3
     assert list(validation_datasets(output)) == ["new"]
 
 
-def test_relative_actions_have_their_own_labelled_stats(recorded):
-    run_steps(
-        _settings(recorded, normalization={"relative_actions": True, "absolute_dimensions": [-1]})
-    )
-    dataset = WindowDataset(recorded / "build/training/train/arm")
-    items = list(dataset)
-    for item in items:
-        take, frame = _assert_item(dataset, item)
-        assert item["action_origin"].tolist() == [take, frame, 0]
-    scaled = np.concatenate([item["action"] for item in items])
-    assert (scaled.min(axis=0).tolist(), scaled.max(axis=0).tolist()) == ([-1] * 3, [1] * 3)
-    folder = recorded / "build/training/train/arm"
-    own = read_json(folder / "meta/training.json")["relative_actions"]["stats"]
-    actions = dataset.unnormalize("action", scaled)
-    np.testing.assert_allclose(own["mean"], actions.mean(axis=0), atol=1e-5)
-    # openpi's chunk starts at each frame, whatever the windows observe.
-    rows, chunks = rows_of(folder), []
-    for episode in episodes_of(folder):
-        last = episode["dataset_to_index"] - 1
-        for now in range(episode["dataset_from_index"], last + 1):
-            origin = rows["observation.state"][now, :3] * [1, 1, 0]
-            chunks.append(rows["action"][np.minimum(now + np.arange(16), last)] - origin)
-    stored = read_json(recorded / "build/stats/arm/norm_stats_relative.json")
-    np.testing.assert_allclose(
-        stored["norm_stats"]["actions"]["std"], np.concatenate(chunks).std(axis=0), atol=1e-5
-    )
-    assert (stored["horizon"], stored["absolute_dimensions"]) == (16, [2])
-    # LeRobot's chunks are those that lie within an episode.
-    lengths = [episode["length"] for episode in episodes_of(folder)]
-    is_whole = np.concatenate([np.arange(length) <= length - 16 for length in lengths])
-    for place in (folder, recorded / "build/training/valid/new/arm"):
-        carried = read_json(place / "meta/stats.json")["action"]
-        assert_stats(carried, np.concatenate(np.array(chunks)[is_whole]))
-    assert_stats(read_json(recorded / "build/stats/arm/stats.json")["action"], rows["action"])
-    notes = [
-        read_stamp(recorded / f"build/stats/{name}").summary["notes"] for name in ("arm", "sim")
-    ]
-    assert "--policy.chunk_size=16 --policy.n_action_steps=8 " in notes[0][0]
-    assert notes[0][0].endswith("""'--policy.relative_exclude_joints=["z"]'""")
-    assert "gets absolute stats" in notes[1][0]
-
-
-_SWAPPED_ARMS = {
-    "state": {"left_arm": {"start": 0, "end": 2}, "right_arm": {"start": 2, "end": 4}},
-    "action": {"right_arm": {"start": 0, "end": 2}, "left_arm": {"start": 2, "end": 3}},
-}
-
-
-@pytest.mark.parametrize(
-    ("source", "modality", "said"),
-    [
-        ({"action_type": "delta"}, None, "dimension 0 of the action is a delta"),
-        ({"transforms": [{"delta": {}}], "action_range": [-20, 20]}, None, "is a delta"),
-        ({"action_type": "velocity"}, None, "dimension 0 of the action is a velocity"),
-        ({}, _SWAPPED_ARMS, "right_arm is dimension 0 of the action, but 2 of the state"),
-    ],
-)
-def test_relative_actions_stop_where_the_state_is_not_theirs(tmp_path, source, modality, said):
-    root = write_lerobot(tmp_path / "a", cameras=(), names=None)
-    if modality:
-        (root / "meta/modality.json").write_text(json.dumps(modality))
-    sources, relative = {"a": {"path": "a", **source}}, {"relative_actions": True}
-    with pytest.raises(SettingsError, match=said):
-        run_steps(write_settings(tmp_path, sources, normalization=relative))
-    assert not list(tmp_path.glob("build/training/*"))
-
-
-def test_a_commanded_velocity_can_be_relative_to_a_measured_one(tmp_path):
-    write_lerobot(tmp_path / "a", cameras=(), names=None)
-    names = ["x.vel", "y.vel", "theta.vel"]
-    sources = {"a": {"path": "a", "names": {"action": names, STATE: [*names, "battery"]}}}
-    run_steps(write_settings(tmp_path, sources, normalization={"relative_actions": True}))
-    assert WindowDataset(tmp_path / "build/training/train/default")[3]["action_origin"].any()
-
-
-def test_a_stored_relative_folder_opens_whatever_the_order_of_its_names(tmp_path):
-    """Release 0.2.0 wrote such folders."""
-    write_lerobot(tmp_path / "a", cameras=())
-    run_steps(write_settings(tmp_path, {"a": "a"}, normalization={"relative_actions": True}))
-    folder = tmp_path / "build/training/train/default"
-    copy = shutil.copytree(folder, tmp_path / "copy", copy_function=shutil.copyfile)
-    (copy / ".robomill.json").unlink()
-    edit_info(copy, lambda info: info["features"][STATE].update(names=["w", "x", "y", "z"]))
-    np.testing.assert_equal(WindowDataset(copy)[3], WindowDataset(folder)[3])
-
-
 def test_the_frame_cache_gives_the_same_items_and_states_its_size_first(recorded):
     with pytest.raises(SettingsError, match=r"take 0\.000"):
-        run_steps(_settings(recorded, frame_cache={"image_size": [24, 40], "max_gb": 1e-6}))
-    run_steps(_settings(recorded, frame_cache={"image_size": [24, 40]}))
+        run_steps(settings_of(recorded, frame_cache={"image_size": [24, 40], "max_gb": 1e-6}))
+    run_steps(settings_of(recorded, frame_cache={"image_size": [24, 40]}))
     folder = recorded / "build/training/valid/new/arm"
     cached, decoded = WindowDataset(folder), list(WindowDataset(folder, use_frame_cache=False))
     for videos in list(recorded.glob("build/**/new/arm/videos")):
@@ -355,7 +225,7 @@ def test_the_frame_cache_gives_the_same_items_and_states_its_size_first(recorded
 
 
 def test_short_episodes_are_reported(recorded):
-    run = _run(recorded, valid_datasets={}, windows={"pad_after": "diffusion_policy"})
+    run = run_project(recorded, valid_datasets={}, windows={"pad_after": "diffusion_policy"})
     check = run.checks["training/train/arm", "window_coverage"]
     assert (run.success, check.passed, check.metadata["episodes_without_window"].value) == (
         True,
@@ -388,7 +258,7 @@ def test_the_training_checks_can_fail_and_then_nothing_is_written(
     recorded, monkeypatch, sabotage, check
 ):
     sabotage(monkeypatch)
-    run = _run(recorded)
+    run = run_project(recorded)
     assert {name for _, name in run.failed_checks} == {check}
     assert not list(recorded.glob("build/training/*")) + list(recorded.glob("build/stats/*"))
 
