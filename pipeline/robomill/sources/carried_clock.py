@@ -18,9 +18,9 @@ def measure_rate(parts: Parts, key: str) -> None:
     if column is None or not is_numeric(column.type) or len(column) < 2:
         return
     stored = to_matrix(column)[:, 0]
-    if not np.isfinite(stored).all() or not np.median(np.diff(from_zero(stored))) > 0:
+    if not np.isfinite(stored).all() or not np.median(np.diff(times := from_zero(stored))) > 0:
         return
-    step = float(from_zero(stored)[-1]) / (len(stored) - 1)
+    step = float(times[-1]) / (len(times) - 1)
     unit = unit_named(key) or unit_of_date(stored[0], step) or float(step <= LONGEST_BARE_STEP)
     if not (unit and step > 0):
         return

@@ -109,9 +109,9 @@ class FlatRecording(hdf5.Hdf5Recording):
         hdf5.add_attributes(parts, self.file)
         hdf5.add_inner_attributes(parts, self.members)
         parts.lose_companions()
-        if not self.legend and TIMESTAMP not in parts.columns:  # That one is checked row by row.
-            clocks = (key for key in parts.columns if is_time_key(key) and "/" not in key)
-            measure_rate(parts, next(clocks, TIMESTAMP))
+        clocks = [key for key in parts.columns if is_time_key(key) and "/" not in key]
+        if clocks and not self.legend and TIMESTAMP not in clocks:  # That one is checked by row.
+            measure_rate(parts, clocks[0])
         if "base_action" in parts.columns and not self.source.action:
             parts.note("base_action is a column of its own, unless `action` names it too.")
         return parts.episode([_STATE] * (_STATE in self.datasets), [self._action])
